@@ -71,9 +71,12 @@ pub(crate) enum Command {
         /// Reload only this table; may be repeated
         #[arg(long = "table", value_name = "TABLE", requires = "reload")]
         tables: Vec<String>,
-        /// Archive only share I of N of the job's tables or time ranges
+        /// Do only share I of N of the work, while a scheduler has other nodes do the rest
         #[arg(long, value_name = "I/N", value_parser = share)]
         shard: Option<(u32, u32)>,
+        /// Publish the shard only with others that name the same round, such as the scheduler's run
+        #[arg(long, value_name = "NAME", requires = "shard")]
+        round: Option<String>,
         #[command(flatten)]
         params: Params,
     },

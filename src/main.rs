@@ -27,6 +27,7 @@ use ferry_node::control::{Client, Reply, Request, Resend};
 use ferry_node::report::{State, count, printable};
 use ferry_node::{Error, Folder, LogBook};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -62,8 +63,8 @@ fn run(Cli { folder, command }: Cli) -> Result<()> {
             let until = if no_wait { State::Spooled } else { State::Applied };
             progress::follow(&folder, &Request::Send { paths, to, wait: !no_wait }, until)
         }
-        Command::Run { job, no_wait, reload, tables, shard, params } => {
-            let request = Request::Run { job, options: Options { reload, tables, shard, ..params.into() } };
+        Command::Run { job, no_wait, reload, tables, shard, round, params } => {
+            let request = Request::Run { job, options: Options { reload, tables, shard, round, ..params.into() } };
             progress::follow(&folder, &request, if no_wait { State::Queued } else { State::Applied })
         }
         Command::Pause(scope) => steer(&folder, &Request::Pause { job: scope.job }),
@@ -90,7 +91,9 @@ fn node(folder: Folder) -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     let fields = debug_fn(|line, _, value| line.write_str(&printable(&format!("{value:?}"))));
     let logs = LogBook::default();
-    log.with_ansi(io::stderr().is_terminal()).fmt_fields(fields).finish().with(logs.clone()).init();
+    // It tells of every try to connect. The node says what matters of that.
+    let quiet = Targets::new().with_default(LevelFilter::INFO).with_target("async_nats", LevelFilter::OFF);
+    log.with_ansi(io::stderr().is_terminal()).fmt_fields(fields).finish().with(logs.clone()).with(quiet).init();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .max_blocking_threads(4096)

@@ -63,6 +63,9 @@ pub fn check(folder: &Folder, offline: bool) -> Report {
     for (neighbour, address) in network.links.iter().filter_map(|(name, link)| Some((name, link.dial.as_ref()?))) {
         report.add(&format!("link to {neighbour}"), [try_dialling(neighbour, address)]);
     }
+    if let Some(nats) = setup.cluster.as_ref().and_then(|cluster| cluster.nats.as_ref()) {
+        report.add("cluster", crate::cluster::check(nats, &network.me));
+    }
     for (name, connection) in setup.connections.iter() {
         report.add(&format!("connection {name}"), connection.check());
     }
@@ -183,5 +186,6 @@ fn openings(setup: &Setup) -> Vec<String> {
     let servers = setup.connections.iter();
     let servers = servers.filter_map(|(name, it)| Some(format!("out: TCP to {} (connection {name})", it.opening()?)));
     let ingest = setup.ingest.iter().map(|ingest| format!("in:  TCP to {} from applications that post", ingest.listen));
-    links.chain(servers).chain(ingest).collect()
+    let nats = setup.cluster.iter().flat_map(|cluster| &cluster.nats).flat_map(|nats| &nats.servers);
+    links.chain(servers).chain(nats.map(|server| format!("out: TCP to {server} (NATS)"))).chain(ingest).collect()
 }

@@ -10,6 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
 
+use crate::cluster::Cluster;
 use crate::config::{ConfigError, Setup, Snapshot};
 use crate::courier::{Harbour, Turns};
 use crate::history::History;
@@ -74,11 +75,14 @@ pub async fn serve(
         history: Arc::clone(&history),
         harbour: OnceLock::new(),
         arrivals: Mutex::default(),
+        chores: Mutex::default(),
     });
     let porter = Arc::clone(&inboxes);
     let (transport, streams) =
         Transport::start(&folder.data(), network, move |incoming| porter.admit(incoming)).await?;
+    let cluster = Cluster::new(setup.borrow().cluster.as_ref(), &me)?;
     let harbour = Arc::new(Harbour {
+        cluster,
         me,
         folder,
         transport,
@@ -92,6 +96,7 @@ pub async fn serve(
     let (overseen, streams) = streams.into_iter().partition(Oversight::owns);
     let posts = ingest::Store::recover(harbour.folder.clone());
     let jobs = Mutex::new(Jobs::recover(Arc::clone(&harbour), streams, definitions)?);
+    harbour.cluster.iter().try_for_each(|cluster| cluster.start(&harbour))?;
     let edits = Mutex::new(Edits { seen, refused: None });
     let node = Arc::new(Node { harbour, setup, jobs, oversight, posts, inboxes, edits, started: Timestamp::now() });
     on_start(Oversight::start(&node, overseen)?);
@@ -105,6 +110,7 @@ pub async fn serve(
         () = gaps::keep_log(&node.harbour) => Ok(()),
         () = stop => Ok(()),
     };
+    block_in_place(|| node.harbour.cluster.iter().for_each(|cluster| cluster.leave(&node.harbour)));
     node.oversight.finish().await;
     node.harbour.transport.stop().await;
     tracing::info!("node {} has stopped", node.harbour.me);
@@ -140,6 +146,7 @@ impl Node {
             unconfirmed: resend::list(&self.harbour.transport),
             gaps: gaps::list(&self.harbour),
             given_up: self.harbour.history.last_losses()?,
+            cluster: self.harbour.cluster.as_ref().map(|cluster| cluster.status()),
             jobs: jobs.status(),
             arrivals: self.arrivals(),
             last_runs: self.harbour.history.last_runs(LAST_RUNS)?,
@@ -182,9 +189,14 @@ impl Node {
         }
         let Harbour { me, folder, transport, .. } = &*self.harbour;
         if !snapshot.has_same_setup(&edits.seen) {
-            let renamed = ConfigError::new(&folder.node_toml(), "a running node cannot change its name; restart it");
-            let setup =
-                snapshot.setup(folder).and_then(|setup| if setup.network.me == *me { Ok(setup) } else { Err(renamed) });
+            let needs_restart = |what| {
+                ConfigError::new(&folder.node_toml(), format!("a running node cannot change {what}; restart it"))
+            };
+            let setup = snapshot.setup(folder).and_then(|setup| match setup {
+                _ if setup.network.me != *me => Err(needs_restart("its name")),
+                _ if setup.cluster != self.setup.borrow().cluster => Err(needs_restart("[cluster]")),
+                _ => Ok(setup),
+            });
             edits.refused = setup.as_ref().err().cloned();
             match setup {
                 Ok(setup) => {

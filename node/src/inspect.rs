@@ -70,7 +70,7 @@ impl<'a> Inspection<'a> {
                 let obstacle = obstacle.or_else(|| is_late.then(|| "no answer has come through the folder yet".into()));
                 obstacle.map_or_else(|| self.wait(None), |it| Err(Error::Failed(it)))
             };
-            let mut conversation = Conversation::open(&self.node.harbour, self.name, to)?;
+            let mut conversation = Conversation::open(&self.node.harbour, self.name, &self.job, to)?;
             match self.flow()?.appraise(&mut |question| conversation.ask(question, &give_up)) {
                 Ok(outlook) => self.say(Reply::Outlook { to: to.clone(), outlook })?,
                 Err(error) if error.cause.ends_with(NOT_A_DATABASE) => {}
@@ -96,10 +96,14 @@ impl<'a> Inspection<'a> {
     fn compare_and_repair(&self, repair: bool, results: &mut Vec<Verification>) -> Result<()> {
         let flow = self.flow()?;
         self.job.check_verify().map_err(Error::Usage)?;
+        if repair && self.job.sharing.is_some() {
+            let remedy = format!("`ferry run {} --reload` copies the tables afresh", self.name);
+            return Err(Error::Usage(format!("a cluster's job cannot be repaired; {remedy}")));
+        }
         if repair {
             Repair::new(flow.clone(), Vec::new()).map_err(|error| Error::Usage(format!("cannot repair: {error}")))?;
         }
-        let open = |to| Conversation::open(&self.node.harbour, self.name, to);
+        let open = |to| Conversation::open(&self.node.harbour, self.name, &self.job, to);
         let mut conversations = self.job.to.iter().map(open).collect::<Result<Vec<_>>>()?;
         let comparisons = self.compare(&mut conversations, results)?;
         if repair && !comparisons.iter().all(Comparison::is_match) {

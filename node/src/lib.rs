@@ -2,10 +2,11 @@
 //!
 //! Each job, and each `ferry send`, has a *courier*: a thread that reads its source into a stream and follows the
 //! receipts. Each stream that arrives has a thread that applies it to an inbox. The [`control`] socket, the reloading
-//! of the [`config`] files and the links run on tokio.
+//! of the [`config`] files and the links run on tokio. In a `cluster`, each attempt at a shard has a courier too.
 
 mod actions;
 pub mod check;
+mod cluster;
 pub mod config;
 pub mod control;
 mod courier;
@@ -22,6 +23,7 @@ pub mod lookup;
 mod message;
 mod one_way;
 mod oversight;
+mod petition;
 pub mod preview;
 pub mod rejects;
 pub mod report;

@@ -58,7 +58,7 @@ impl<'a> Lookup<'a> {
         let ways_back = job.to.iter().map(|to| node.setup.borrow().check_way_back(&to.node));
         ways_back.reduce(std::result::Result::or).transpose().map_err(Error::Usage)?;
         let share = (patience - patience / 4) / job.to.iter().count().max(1) as u32;
-        let archives = job.to.iter().map(|to| archive(node, name, to.clone(), share)).collect();
+        let archives = job.to.iter().map(|to| archive(node, name, job.clone(), to.clone(), share)).collect();
         let state = node.harbour.folder.ledger(name);
         let finder = job.flow().ok_or_else(no_rows)?.finder(&state, archives, audience, patience / 4);
         Ok(Self { node, name, audience, finder: finder.map_err(blame)? })
@@ -97,6 +97,10 @@ impl<'a> Lookup<'a> {
 
     /// Says what it did.
     pub(crate) fn restore(self, table: Option<&str>, key: &[String], force: bool) -> Result<String> {
+        if self.node.jobs.lock().definition(self.name)?.sharing.is_some() {
+            let remedy = "`ferry lookup` prints the unit, to be inserted under a new key";
+            return Err(Error::Usage(format!("a cluster's archive cannot restore a unit; {remedy}")));
+        }
         let Restored { table, from, rows } = self.finder.restore(table, key, force).map_err(blame)?;
         let summary = format!("restored a unit of {table}, {}, from {from}", count(rows, "row"));
         tracing::info!("job {}: {summary}", self.name);
@@ -105,13 +109,14 @@ impl<'a> Lookup<'a> {
 }
 
 /// Opens no stream until there is a question, and `patience` counts from then.
-fn archive<'a>(node: &'a Node, job: &'a str, to: Target, patience: Duration) -> Archive<'a> {
+fn archive<'a>(node: &'a Node, job: &'a str, definition: Job, to: Target, patience: Duration) -> Archive<'a> {
     let (name, mut open, mut failure) = (to.to_string(), None, None);
     let ask = move |question| {
         let (conversation, began) = match &mut open {
             Some(open) => open,
             None => {
-                let conversation = Conversation::open(&node.harbour, job, &to).map_err(as_pipeline_error)?;
+                let conversation =
+                    Conversation::open(&node.harbour, job, &definition, &to).map_err(as_pipeline_error)?;
                 open.insert((conversation, Instant::now()))
             }
         };

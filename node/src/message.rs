@@ -6,12 +6,15 @@ use bytes::{Buf, Bytes};
 use ferry_pipeline::{Batch, Rejected};
 use ferry_protocol::StreamId;
 use ferry_protocol::wire::{self, Reason, Refusal};
+use ferry_transport::MAX_CURSOR;
 use serde::{Deserialize, Serialize};
 
 use crate::config::check_name;
 use crate::talk::Answer;
 
 const LABEL_VERSION: u8 = 1;
+/// With a cluster's name after the hints. A node that would overlook that refuses it.
+const CLUSTER_LABEL_VERSION: u8 = 2;
 const BATCH: u8 = 1;
 const END: u8 = 2;
 const FOLLOWS: u8 = 3;
@@ -19,6 +22,7 @@ const QUESTION: u8 = 4;
 const ANSWER: u8 = 5;
 const NO_ANSWER: u8 = 6;
 const CHANGE: u8 = 7;
+const CURSOR: u8 = 8;
 
 /// Tells the destination what a stream is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,14 +36,33 @@ pub(crate) struct Label {
     /// One byte after the other fields, unless it is 0.
     #[serde(skip)]
     pub(crate) hints: Hints,
+    /// The name that its node shares with others, which the inbox then takes for its origin.
+    #[serde(skip)]
+    pub(crate) cluster: Option<String>,
 }
 
-/// What the far end of a one-way path must know of a stream, and cannot ask.
+/// What the far end must know of a stream before its first message.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Hints {
     /// It goes on from an earlier stream, and so does not make up for what that lacks.
     pub(crate) follows: bool,
     pub(crate) refuses_reload: bool,
+    /// Its unit stays unseen until the run's shards are gathered.
+    pub(crate) is_gathered: bool,
+    /// Other streams carry the rest of the run.
+    pub(crate) is_part: bool,
+}
+
+impl Hints {
+    fn to_byte(self) -> u8 {
+        let bits = [self.follows, self.refuses_reload, self.is_gathered, self.is_part];
+        (0..).zip(bits).map(|(at, is_set)| u8::from(is_set) << at).sum()
+    }
+
+    fn from_byte(byte: u8) -> Self {
+        let [follows, refuses_reload, is_gathered, is_part] = [1, 2, 4, 8].map(|bit| byte & bit != 0);
+        Self { follows, refuses_reload, is_gathered, is_part }
+    }
 }
 
 /// In a conversation's two streams, the epoch is a number that the asker chose for it.
@@ -51,6 +74,8 @@ pub(crate) enum Purpose {
     /// These two hold JSON, not a [`Message`].
     Events,
     Commands,
+    /// Questions that hold a [`Petition`](crate::petition::Petition).
+    Petitions,
 }
 
 impl Purpose {
@@ -64,22 +89,32 @@ impl Label {
 
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        wire::encode(&(LABEL_VERSION, self), &mut bytes);
-        let hints = u8::from(self.hints.follows) | (u8::from(self.hints.refuses_reload) << 1);
-        bytes.extend((hints != 0).then_some(hints));
+        wire::encode(&(if self.cluster.is_some() { CLUSTER_LABEL_VERSION } else { LABEL_VERSION }, self), &mut bytes);
+        bytes.extend(Some(self.hints.to_byte()).filter(|&hints| hints != 0 || self.cluster.is_some()));
+        if let Some(name) = &self.cluster {
+            bytes.push(name.len() as u8);
+            bytes.extend(name.as_bytes());
+        }
         bytes
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
         let is_sound = |label: &Self| {
-            label.epoch <= Self::MAX_EPOCH
-                && check_name("an inbox", &label.inbox).and(check_name("a job", &label.job)).is_ok()
+            let mut names = [&label.inbox, &label.job].into_iter().chain(&label.cluster);
+            label.epoch <= Self::MAX_EPOCH && names.all(|name| check_name("anything", name).is_ok())
         };
-        match wire::decode::<(u8, Self)>(bytes) {
-            Ok(((LABEL_VERSION, label), rest)) if is_sound(&label) => {
-                let hints = rest.first().copied().unwrap_or_default();
-                Ok(Self { hints: Hints { follows: hints & 1 != 0, refuses_reload: hints & 2 != 0 }, ..label })
+        let label = match wire::decode::<(u8, Self)>(bytes) {
+            Ok(((LABEL_VERSION, label), rest)) => {
+                Some(Self { hints: Hints::from_byte(rest.first().map_or(0, |hints| hints & 3)), ..label })
             }
+            Ok(((CLUSTER_LABEL_VERSION, label), [hints, length, rest @ ..])) => {
+                let name = rest.get(..usize::from(*length)).and_then(|name| str::from_utf8(name).ok());
+                name.map(|name| Self { hints: Hints::from_byte(*hints), cluster: Some(name.into()), ..label })
+            }
+            _ => None,
+        };
+        match label {
+            Some(label) if is_sound(&label) => Ok(label),
             _ => Err(Refusal::new(
                 Reason::UNKNOWN_INBOX,
                 "the stream's label is of an unknown form; upgrade the destination",
@@ -110,6 +145,8 @@ pub(crate) enum Message<'a> {
         batch: Cow<'a, Batch>,
         /// It is part of a stream of changes: to be published at once, and recorded only in sum.
         is_change: bool,
+        /// The source's, for the inbox to store with the unit that this batch ends. Empty if it need not.
+        cursor: Cow<'a, [u8]>,
     },
     /// The run has no more to send. Any unit that it left open is dropped.
     End {
@@ -132,7 +169,10 @@ impl Message<'_> {
             out.extend_from_slice(content);
         };
         match self {
-            Self::Batch { run, batch, is_change } => {
+            Self::Batch { run, batch, is_change, cursor } => {
+                if !cursor.is_empty() {
+                    put(CURSOR, &(cursor.len() as u64), cursor);
+                }
                 put(if *is_change { CHANGE } else { BATCH }, run, &[]);
                 batch.encode(out)?;
             }
@@ -147,10 +187,17 @@ impl Message<'_> {
 
     pub(crate) fn decode(mut bytes: Bytes) -> Result<Self, Refusal> {
         let unreadable = |cause: &dyn ToString| Refusal::new(Reason::BAD_DATA, cause.to_string());
-        match (bytes.try_get_u8(), bytes.try_get_u64()) {
+        let (mut head, mut cursor) = ((bytes.try_get_u8(), bytes.try_get_u64()), Vec::new());
+        if let (Ok(CURSOR), Ok(length)) = head
+            && length <= bytes.len().min(MAX_CURSOR) as u64
+        {
+            cursor = bytes.split_to(length as usize).to_vec();
+            head = (bytes.try_get_u8(), bytes.try_get_u64());
+        }
+        match head {
             (Ok(tag @ (BATCH | CHANGE)), Ok(run)) => {
                 let batch = Batch::decode(bytes).map_err(|error| unreadable(&error))?;
-                Ok(Self::Batch { run, batch: Cow::Owned(batch), is_change: tag == CHANGE })
+                Ok(Self::Batch { run, batch: Cow::Owned(batch), is_change: tag == CHANGE, cursor: cursor.into() })
             }
             (Ok(END), Ok(run)) => Ok(Self::End { run }),
             (Ok(QUESTION), Ok(number)) => Ok(Self::Question { number, content: bytes.into() }),
@@ -189,6 +236,7 @@ mod tests {
             epoch: 258,
             purpose: Purpose::Answers,
             hints: Hints::default(),
+            cluster: None,
         }
     }
 
@@ -203,9 +251,14 @@ mod tests {
             assert!(Label { purpose, ..label("j") }.encode().ends_with(&[0, 0, 0, number]));
         }
 
-        let hinted = Label { hints: Hints { follows: false, refuses_reload: true }, ..label("j") };
+        let hinted = Label { hints: Hints { refuses_reload: true, ..Hints::default() }, ..label("j") };
         assert_eq!(hex::encode(hinted.encode()), pinned.concat() + "02");
         assert_eq!(Label::decode(&hinted.encode()), Ok(hinted));
+
+        let hints = Hints { is_gathered: true, is_part: true, ..Hints::default() };
+        let shared = Label { hints, cluster: Some("c".into()), ..label("j") };
+        assert_eq!(hex::encode(shared.encode()), format!("02{}0c0163", pinned[1..].concat()));
+        assert_eq!(Label::decode(&shared.encode()), Ok(shared));
 
         let mut end = Vec::new();
         Message::End { run: 7 }.encode(&mut end).unwrap();

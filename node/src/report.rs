@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytesize::ByteSize;
 use ferry_pipeline::Tally;
-pub use ferry_protocol::monitor::{Direction, Gap, TableAccount, TableProgress, Unconfirmed};
+pub use ferry_protocol::monitor::{Cluster, Direction, Gap, TableAccount, TableProgress, Unconfirmed};
 pub use ferry_transport::{LinkStatus, Queue, Status as TransportStatus};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub struct Status {
     /// The latest, newest first.
     #[serde(default)]
     pub given_up: Vec<crate::history::Loss>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Cluster>,
     pub jobs: Vec<JobStatus>,
     pub arrivals: Vec<Arrival>,
     /// The latest runs to have ended, newest first.
@@ -78,6 +80,9 @@ pub struct Arrival {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: u64,
+    /// The number that all of a cluster's workers know it by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_run: Option<u64>,
     pub job: String,
     pub to: Targets,
     pub state: State,
@@ -199,6 +204,7 @@ impl Run {
         let none = Tally::default();
         Self {
             id,
+            cluster_run: None,
             job,
             to,
             state: State::Queued,

@@ -10,7 +10,7 @@ use ferry_pipeline::ErrorKind;
 use ferry_transport::{Outgoing, Transport};
 use parking_lot::Mutex;
 
-use crate::config::Target;
+use crate::config::{Job, Target};
 use crate::courier::Harbour;
 use crate::message::{Label, Message, Purpose};
 use crate::{Error, Result};
@@ -76,7 +76,17 @@ pub(crate) struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub(crate) fn open(harbour: &'a Harbour, job: &str, to: &Target) -> Result<Self> {
+    pub(crate) fn open(harbour: &'a Harbour, name: &str, job: &Job, to: &Target) -> Result<Self> {
+        Self::begin(harbour, harbour.sender_of(job)?, name, to, Purpose::Questions)
+    }
+
+    pub(crate) fn begin(
+        harbour: &'a Harbour,
+        cluster: Option<String>,
+        job: &str,
+        to: &Target,
+        purpose: Purpose,
+    ) -> Result<Self> {
         harbour.setup.borrow().check_way_back(&to.node).map_err(Error::Usage)?;
         let number = getrandom::u64().map_err(|error| Error::Failed(error.to_string()))? & Label::MAX_EPOCH;
         let label = Label {
@@ -85,7 +95,8 @@ impl<'a> Conversation<'a> {
             job: job.to_owned(),
             shard: 0,
             epoch: number,
-            purpose: Purpose::Questions,
+            purpose,
+            cluster,
         };
         let (line, (sender, answers)) = (Line::open(&harbour.transport, &to.node, &label)?, mpsc::channel());
         harbour.askers.0.lock().insert((to.node.clone(), number), sender);

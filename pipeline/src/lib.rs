@@ -12,11 +12,13 @@ mod error;
 pub mod files;
 mod remote;
 pub mod rows;
+mod share;
 mod sink;
 mod source;
 mod wildcard;
 
 pub use batch::{Batch, Item, Tally};
 pub use error::{Error, ErrorKind, Finding, Result};
+pub use share::Share;
 pub use sink::{Position, Rejected, Sink, Writer};
 pub use source::{Account, Cursor, Interrupter, Pass, Remark, Shed, Source};

@@ -91,3 +91,8 @@ pub struct Writer {
     /// At most `i64::MAX`.
     pub epoch: u64,
 }
+
+impl Writer {
+    /// The origin of shards whose nodes have no name in common. Its tables are those of any job of the same name.
+    pub const ANY_SHARD: &str = "shards";
+}

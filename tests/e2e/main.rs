@@ -8,6 +8,7 @@
 mod alerts;
 mod archiving;
 mod backups;
+mod cluster;
 mod commands;
 mod copy;
 mod crashes;

@@ -1,5 +1,6 @@
 //! `[inboxes]`: the places where other nodes may put things.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use ferry_pipeline::connect::{self, Connection, Shared};
@@ -17,6 +18,8 @@ use crate::actions::Action;
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Inbox {
     pub(crate) allow: Vec<String>,
+    /// The nodes that may write in each cluster's name. If it is empty, any may, but not in another node's name.
+    pub(crate) clusters: BTreeMap<String, Vec<String>>,
     pub(crate) store: Shared<dyn connect::Inbox>,
     pub(crate) after_delivery: Vec<Action>,
 }
@@ -45,13 +48,15 @@ impl Inbox {
 #[derive(Deserialize)]
 pub(super) struct InboxEntry {
     allow: Option<Vec<String>>,
+    #[serde(default)]
+    clusters: BTreeMap<String, Vec<String>>,
     connection: Option<Spanned<String>>,
     #[serde(default)]
     after_delivery: Vec<Spanned<ActionEntry>>,
 }
 
 impl InboxEntry {
-    const KEYS: [&str; 3] = ["allow", "connection", "after_delivery"];
+    const KEYS: [&str; 4] = ["allow", "clusters", "connection", "after_delivery"];
 
     pub(super) fn parse(
         &self,
@@ -68,7 +73,12 @@ impl InboxEntry {
         let after_delivery = actions::parse(&self.after_delivery, document, connections, server.database())?;
         document.read_table(&["inboxes", name.get_ref()], folder, |keys| {
             let allow = self.allow.clone().ok_or_else(|| keys.lacks(&["allow"], "`allow` is missing; add it"))?;
-            Ok(Inbox { allow, store: server.inbox(&keys.without(&Self::KEYS))?, after_delivery })
+            Ok(Inbox {
+                allow,
+                clusters: self.clusters.clone(),
+                store: server.inbox(&keys.without(&Self::KEYS))?,
+                after_delivery,
+            })
         })
     }
 }

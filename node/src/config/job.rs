@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ferry_pipeline::Share;
 use ferry_pipeline::connect::{Connection, FileFeed, Gait, Profile, Shared};
 use ferry_pipeline::files::{self, AfterSend, Selection};
 use ferry_pipeline::rows::{Archiving, Flow, Input, Mode, SourceConfig, Write};
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::cluster::Sharing;
 use super::document::suggest;
 use super::ingest::Posts;
 use super::values::{Target, Targets, short_hash};
@@ -20,6 +22,7 @@ use crate::schedule::{Limit, Timing};
 
 /// Under a low rate, a batch holds about a second's worth, but no less than these rows or bytes.
 const SMALLEST_BATCH: (usize, usize) = (100, 16 << 10);
+const MAX_ROUND: usize = 200;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Job {
@@ -39,6 +42,10 @@ pub(crate) struct Job {
     pub(crate) after_run: Vec<Action>,
     /// It came from the monitor, and stands only while it passes the exports.
     pub(crate) is_deployed: bool,
+    /// Set by `cluster = true`.
+    pub(crate) sharing: Option<Sharing>,
+    /// The part that one attempt sends.
+    pub(crate) share: Share,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,8 +66,11 @@ pub struct Options {
     pub tables: Vec<String>,
     /// In place of the job's `[params]`.
     pub params: BTreeMap<String, String>,
-    /// Limits an archive to one share of its work: which, counted from 1, and of how many.
+    /// Limits the run to one share of the work: which, counted from 1, and of how many.
     pub shard: Option<(u32, u32)>,
+    /// Only shards that name the same round are published together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<String>,
 }
 
 impl Options {
@@ -94,12 +104,15 @@ impl Job {
             before_run: Vec::new(),
             after_run: Vec::new(),
             is_deployed: false,
+            sharing: None,
+            share: Share::WHOLE,
         }
     }
 
     pub(crate) fn sent_files(paths: Vec<PathBuf>) -> files::SourceConfig {
         let (selection, after_send) = (Selection::Paths(paths), AfterSend::Keep);
-        files::SourceConfig { selection, include: Vec::new(), settle: Duration::ZERO, after_send, small_batches: None }
+        let (include, settle, share) = (Vec::new(), Duration::ZERO, Share::WHOLE);
+        files::SourceConfig { selection, include, settle, after_send, small_batches: None, share }
     }
 
     pub(crate) fn send_name(run: u64) -> String {
@@ -235,8 +248,9 @@ impl Job {
         if !options.params.is_empty() && self.profile().mode.follows_changes() {
             return Err("a job that follows changes cannot take other values for one run; edit its [params]".into());
         }
-        if options.shard.is_some() && self.archived_tables().is_none() {
-            return Err("--shard is for jobs that archive a database".into());
+        options.shard.map_or(Ok(()), |(index, count)| self.check_share(index, count))?;
+        if options.round.as_ref().is_some_and(|round| round.len() > MAX_ROUND) {
+            return Err(format!("--round is too long; use at most {MAX_ROUND} bytes"));
         }
         if options.reload && self.archives() {
             return Err("an archive cannot be reloaded, since its target may hold the only copy; every run reads all \

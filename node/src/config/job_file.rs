@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ferry_pipeline::Share;
 use ferry_pipeline::connect::{self, Connection};
 use ferry_pipeline::rows::{self, Flow, Input, Naming, OnError, Step, Surroundings, Write};
 use ferry_transport::Window;
@@ -10,6 +11,7 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::actions::{self, ActionEntry};
+use super::cluster::Sharing;
 use super::document::{ConfigError, Document};
 use super::ingest::Posts;
 use super::job::{Job, Options, Origin};
@@ -20,7 +22,7 @@ use super::{Setup, tables};
 use crate::Folder;
 use crate::schedule::Cron;
 
-const MAX_TARGETS: usize = 16;
+pub(crate) const MAX_TARGETS: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +41,8 @@ pub(super) struct JobFile {
     pub(super) timeout: Option<Spanned<Parsed<Span>>>,
     pub(super) rate: Option<Spanned<toml::Value>>,
 
+    #[serde(default)]
+    cluster: bool,
     shards: Option<u32>,
     on_error: Option<OnError>,
     #[serde(default)]
@@ -125,7 +129,7 @@ pub(super) fn parse(name: &str, document: &Document, folder: &Folder, setup: &Se
     let actions = |entries| actions::parse(entries, document, &setup.connections, server.database());
     let params = file.params.iter().map(|(name, value)| Ok((name.clone(), param(document, value)?)));
     let timing = file.timing(document, &setup.network.time_zone, matches!(source, Origin::Files(..)))?;
-    let job = Job {
+    let mut job = Job {
         watch: file.watch.as_ref().map_or(takes_posts && timing.rule.is_none(), |watch| *watch.get_ref()),
         timing,
         after_line: file.after.as_ref().or(file.after_failure.as_ref()).and_then(|it| document.error_at(it, "").line),
@@ -137,7 +141,12 @@ pub(super) fn parse(name: &str, document: &Document, folder: &Folder, setup: &Se
         posts,
         to,
         is_deployed: false,
+        sharing: None,
+        share: Share::WHOLE,
     };
+    if file.cluster {
+        job.sharing = Some(Sharing::parse(&job, file.shards, setup.cluster.as_ref(), document, folder)?);
+    }
     refuse_idle_keys(document, &job)?;
     // Any day will do to declare :today. Each run sets its own.
     let job = job.for_run(&Options::default(), jiff::civil::date(2000, 1, 2));
@@ -158,8 +167,13 @@ impl JobFile {
             return document.read_table(&["source"], folder, |keys| server.source(&keys.without(&["connection"])));
         };
         let source = tables::parse(document, folder, setup, database)?;
-        let (shards, owner) = (self.shards.unwrap_or(source.shards), format!("{}/{name}", setup.network.me));
-        Ok(connect::Origin::Rows(Input::Tables(rows::SourceConfig { shards, owner, ..source })))
+        let (shards, owner) = match setup.cluster.as_ref().filter(|_| self.cluster) {
+            // There, each shard has a connection of its own.
+            Some(cluster) => (source.shards, cluster.name.as_deref().unwrap_or("(cluster)")),
+            None => (self.shards.unwrap_or(source.shards), &setup.network.me[..]),
+        };
+        let (owner, changes_hands) = (format!("{owner}/{name}"), self.cluster);
+        Ok(connect::Origin::Rows(Input::Tables(rows::SourceConfig { shards, owner, changes_hands, ..source })))
     }
 
     /// Without its parameters, which each run sets.
@@ -183,7 +197,7 @@ fn refuse_idle_keys(document: &Document, job: &Job) -> Result<(), ConfigError> {
         "before_run" if job.watch => Some("runs that are asked for or scheduled"),
         "before_run" | "after_run" if job.is_continuous() => Some("runs that are asked for or scheduled"),
         "watch" if profile.path.is_none() => Some("local files"),
-        "shards" if !matches!(input, Some(Input::Tables(_))) => Some("tables"),
+        "shards" if !matches!(input, Some(Input::Tables(_))) && job.sharing.is_none() => Some("tables"),
         "params" if job.has_actions() => None,
         "table" if input.is_none() => Some("rows"),
         "on_error" | "params" | "steps" | "schema" | "lowercase" | "write" | "origin_column" | "load_time" => {

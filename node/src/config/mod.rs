@@ -3,6 +3,7 @@
 mod actions;
 mod archive;
 mod chains;
+mod cluster;
 mod connections;
 mod deployed;
 mod document;
@@ -16,6 +17,7 @@ mod node;
 mod one_way;
 mod oversight;
 mod routes;
+mod shard;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -29,6 +31,7 @@ use ferry_protocol::NodeId;
 use ferry_transport::Network;
 
 pub(crate) use chains::refuse_bad_chains;
+pub(crate) use cluster::{Cluster, Login, Nats};
 pub(crate) use connections::Connections;
 pub(crate) use deployed::{Draft, OpenJob, hash as hash_job};
 pub use document::ConfigError;
@@ -37,6 +40,7 @@ pub(crate) use inbox::Inbox;
 pub(crate) use ingest::{Ingest, Posts};
 pub use job::Options;
 pub(crate) use job::{Fingerprint, Job, Origin};
+pub(crate) use job_file::MAX_TARGETS;
 pub use oversight::MonitorTable;
 pub(crate) use routes::check_draft as check_routes;
 pub(crate) use values::check_name;
@@ -51,6 +55,7 @@ use routes::Routes;
 #[derive(Debug)]
 pub(crate) struct Setup {
     pub(crate) network: Network,
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) connections: Connections,
     pub(crate) inboxes: BTreeMap<String, Inbox>,
     pub(crate) ingest: Option<Ingest>,
@@ -124,6 +129,7 @@ impl Snapshot {
             oversight,
             connections,
             inboxes,
+            cluster: node.cluster.as_ref().map(|entry| Cluster::parse(entry, document, folder)).transpose()?,
             ingest: node.ingest.as_ref().map(|entry| Ingest::parse(entry, document, folder)).transpose()?,
             keep_history: node.keep_history(),
             max_runs: node.max_runs(document)?,

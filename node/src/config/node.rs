@@ -11,6 +11,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::cluster::ClusterEntry;
 use super::connections::{ConnectionEntry, Connections};
 use super::document::{ConfigError, Document};
 use super::exports::ExportEntry;
@@ -49,6 +50,7 @@ pub(super) struct NodeFile {
     #[serde(default)]
     pub(super) exports: Vec<Spanned<ExportEntry>>,
     pub(super) ingest: Option<Spanned<IngestEntry>>,
+    pub(super) cluster: Option<Spanned<ClusterEntry>>,
     /// Never read. It is here to be suggested for a misspelling.
     #[serde(rename = "monitor")]
     _monitor: Option<serde::de::IgnoredAny>,

@@ -26,6 +26,12 @@ impl Setup {
         let Some(to) = job.to.iter().find(|to| job.needs_receipts() && self.is_one_way(&to.node)) else {
             return Ok(());
         };
+        if job.sharing.is_some() {
+            return Err(format!(
+                "workers need receipts, and the path to {} is one-way; remove `cluster = true`",
+                to.node
+            ));
+        }
         let (deed, remedy) = match job.deletes_at_source() {
             true => ("deletes at its source", "have it keep what it sends"),
             false => {
@@ -44,7 +50,7 @@ impl Setup {
 impl Job {
     /// Whether it does anything that only an applied run permits.
     pub(crate) fn needs_receipts(&self) -> bool {
-        self.deletes_at_source() || !self.after_run.is_empty()
+        self.deletes_at_source() || !self.after_run.is_empty() || self.sharing.is_some()
     }
 
     pub(crate) fn refuses_reload(&self) -> bool {

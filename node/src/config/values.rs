@@ -77,6 +77,12 @@ impl FromStr for Target {
     }
 }
 
+impl Target {
+    pub(crate) fn tell_of_rejects(&self, summary: &str) -> String {
+        format!("{self} rejected rows: {summary}; `ferry rejects list` on {} shows them", self.node)
+    }
+}
+
 impl Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.node, self.inbox)

@@ -107,7 +107,7 @@ impl Courier {
         let Run { actions: done, error, .. } = errand.view();
         let has_next = |job: &Arc<Job>| actions::next(&job.after_run, &done.after).is_some();
         let has_more = errand.performance.is_some() || self.job.as_ref().map_or(done.expects_after, has_next);
-        has_more && errand.options().is_some() && error.is_none()
+        has_more && errand.options().is_some() && error.is_none() && !errand.is_onlooker
     }
 
     fn work_off(&mut self, job: &Arc<Job>, side: Side) -> Result<Gate> {

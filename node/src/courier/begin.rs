@@ -42,6 +42,15 @@ impl Courier {
             return self.end_runs(|errand| errand.id >= run, State::Failed, Some(error)).map(|_| None);
         };
 
+        if errand.is_some_and(|errand| errand.lone_share(&job).is_some()) {
+            return Ok(None);
+        }
+        if self.is_entering_term() {
+            // Its streams are new, and its keeper has yet to hear of them.
+            self.serve_term()?;
+            return if self.is_entering_term() { Ok(None) } else { self.begin() };
+        }
+
         let fingerprint = job.fingerprint(&self.harbour.folder);
         let next_pass_from = errand.and_then(|errand| errand.next_pass_from);
         let place = match spooled {
@@ -114,7 +123,7 @@ impl Courier {
         Ok(Some(reading))
     }
 
-    fn has_delivered(&self) -> Result<bool> {
+    pub(super) fn has_delivered(&self) -> Result<bool> {
         let applied = self.passage.as_ref().map(|passage| Place::of(&passage.situation().applied)).transpose()?;
         Ok(applied.is_some_and(|place| !place.cursor.is_empty()))
     }

@@ -22,6 +22,8 @@ pub(crate) enum Order {
     Define(Option<Arc<Job>>),
     /// The exports no longer allow what the job has been reading.
     Revoke,
+    /// For an attempt at a shard: it is no longer wanted.
+    Quit,
     Stop(mpsc::Sender<Result<Stopped>>),
     /// Answers with the number of runs dropped.
     Cancel(oneshot::Sender<Result<usize>>),
@@ -32,7 +34,7 @@ pub(crate) enum Order {
 impl Order {
     /// Whether it is worth giving up a call to the source for.
     pub(super) fn is_urgent(&self) -> bool {
-        matches!(self, Self::Revoke | Self::Stop(_) | Self::Cancel(_) | Self::Retire(_))
+        matches!(self, Self::Revoke | Self::Quit | Self::Stop(_) | Self::Cancel(_) | Self::Retire(_))
     }
 }
 
@@ -50,6 +52,8 @@ pub(crate) enum Hold {
     Braked,
     Paused,
     Outside(Window),
+    /// Another worker may have taken its work over.
+    Adrift,
 }
 
 impl fmt::Display for Hold {
@@ -58,6 +62,7 @@ impl fmt::Display for Hold {
             Self::Braked => f.write_str("the node's brake is on, until `ferry resume --all`"),
             Self::Paused => f.write_str("the job is paused, until `ferry resume`"),
             Self::Outside(window) => write!(f, "the job works only in its window, {window}"),
+            Self::Adrift => f.write_str("this node is not in touch with its cluster; `ferry status` says why"),
         }
     }
 }

@@ -10,7 +10,7 @@ use ferry_transport::Outgoing;
 use super::one_way::lost_on_the_way;
 use super::passage::{Passage, Situation};
 use super::place::{Place, Start};
-use super::{Courier, Errand};
+use super::{Courier, Errand, Term};
 use crate::Result;
 use crate::config::Target;
 use crate::report::State;
@@ -77,7 +77,9 @@ impl Courier {
         passage.stamp(&self.harbour, messages)?;
         self.blame_rejects(situation, applied, passage.confirmed);
 
-        let is_told = may_tell_source && self.tell_source(applied, situation.is_in_doubt())?;
+        // What a gathered shard has sent is not visible yet.
+        let is_early = messages > 0 && self.term.as_ref().is_some_and(Term::is_gathered);
+        let is_told = may_tell_source && (is_early || self.tell_source(applied, situation.is_in_doubt())?);
         let state = if situation.is_presumed { State::Sent } else { State::Applied };
         self.end_runs(|errand| applied.is_past(errand.id), state, None)?;
         self.passage
@@ -99,6 +101,7 @@ impl Courier {
         // An archive is told by its run, as that deletes.
         let Some(job) = job.filter(|job| !applied.cursor.is_empty() && !job.archives()) else { return Ok(true) };
 
+        self.keep_before_confirming()?;
         let cursor = applied.cursor.clone();
         let confirm = move |source: &mut dyn Source| source.confirm(&cursor).map(|()| source.take_remarks());
         let remarks = match self.take_source(&job).and_then(|source| self.attend(source, false, confirm)) {

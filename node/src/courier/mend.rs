@@ -20,6 +20,9 @@ const SHORTEST_STREAM: Duration = Duration::from_secs(1);
 impl Courier {
     /// Drops what is queued, and rewinds the job to what was last applied.
     pub(super) fn cancel(&mut self) -> Result<usize> {
+        if let Some((cluster, _)) = self.cluster().filter(|_| self.term.is_none()) {
+            return self.stop_in_cluster(&cluster, true).map(|stopped| stopped.runs);
+        }
         // Posts stay until they are applied, so those that are spooled would be appended a second time.
         if self.appends && self.job.as_ref().is_some_and(|job| job.posts.is_some()) {
             return self.stop().map(|stopped| stopped.runs);
@@ -55,19 +58,27 @@ impl Courier {
         let job = self.job.clone().ok_or_else(gone)?;
         self.reading.iter_mut().for_each(Reading::drop_uncommitted);
         self.suspend()?;
+        if let Some((cluster, _)) = self.cluster() {
+            self.leave_term()?;
+            cluster.retire(&self.name)?;
+        }
         self.end_runs(|_| true, State::Cancelled, None)?;
         self.harbour.history.drop_retries(&self.name)?;
         self.hang_up()?;
         self.forget_source()?;
         (self.look_at, self.board.lock().problem) = (None, None);
 
-        let (ledger, marker) = (self.harbour.folder.ledger(&self.name), self.harbour.retirement(&self.name));
-        std::fs::create_dir_all(ledger).and_then(|()| std::fs::write(&marker, "")).map_err(Error::io(&marker))?;
+        self.write_retirement()?;
         tracing::info!("job {} is retired", self.name);
         match job.flow().map(|flow| &flow.input) {
             Some(Input::Tables(source)) => Ok(source.retire()?),
             _ => Ok(Vec::new()),
         }
+    }
+
+    pub(super) fn write_retirement(&self) -> Result<()> {
+        let (ledger, marker) = (self.harbour.folder.ledger(&self.name), self.harbour.retirement(&self.name));
+        std::fs::create_dir_all(ledger).and_then(|()| std::fs::write(&marker, "")).map_err(Error::io(&marker))
     }
 
     /// Clears up after a `ferry send`, once all that it spooled is delivered. Returns whether it has.
@@ -153,15 +164,10 @@ impl Courier {
     /// Goes on from what was last applied, in new streams to the same targets.
     pub(super) fn restart(&mut self, start: Start) -> Result<()> {
         let Some(passage) = &self.passage else { return Ok(()) };
-        let situation = passage.situation();
-        let (applied, appends) = (Place::of(&situation.applied)?, self.appends);
-        let predecessors = match situation.applied_messages {
-            _ if start == Start::Reload => Vec::new(),
-            0 if !appends || !applied.predecessors.is_empty() => applied.predecessors.clone(),
-            messages => passage.as_predecessors(messages, appends),
-        };
-        let place = Place { began_presumed: situation.is_in_doubt(), ..applied.rewound(start, predecessors) };
-        self.reopen(&passage.targets(), &place)?;
+        if self.term.is_some() {
+            return self.give_up_term(start);
+        }
+        self.reopen(&passage.targets(), &passage.sequel(start, self.appends)?)?;
         self.look_in(Duration::ZERO);
         Ok(())
     }

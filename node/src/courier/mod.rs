@@ -6,10 +6,13 @@
 
 mod accounts;
 mod act;
+mod attempt;
 mod begin;
 mod board;
 mod follow;
 mod lag;
+mod liaison;
+mod lone;
 mod mend;
 mod one_way;
 mod outcome;
@@ -23,6 +26,7 @@ mod run;
 mod shed;
 mod stopwatch;
 mod streak;
+mod term;
 mod turns;
 
 use std::collections::VecDeque;
@@ -35,10 +39,13 @@ use ferry_transport::{Outgoing, Transport};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+pub(crate) use attempt::Attempt;
 pub(crate) use board::{Handle, Hold, Order, Stopped};
 pub(crate) use run::{Errand, Task};
+pub(crate) use term::{Keeper, Memo, Tenure, Term};
 pub(crate) use turns::Turns;
 
+use crate::cluster::Cluster;
 use crate::config::{Job, Origin, Setup, Targets};
 use crate::history::History;
 use crate::message::Label;
@@ -57,6 +64,7 @@ use turns::Ticket;
 /// After trouble on this node, such as a full disk.
 const PAUSE: Duration = Duration::from_secs(1);
 const WAIT_FOR_PORTER: Duration = Duration::from_millis(100);
+const WATCH_TERM: Duration = Duration::from_millis(250);
 const NOTHING_TO_DO: Duration = Duration::from_secs(3600);
 
 /// What all couriers share.
@@ -66,6 +74,7 @@ pub(crate) struct Harbour {
     pub(crate) transport: Transport,
     pub(crate) history: Arc<History>,
     pub(crate) setup: watch::Receiver<Arc<Setup>>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) askers: Askers,
     pub(crate) turns: Turns,
     /// Wakes the scheduler.
@@ -76,6 +85,15 @@ impl Harbour {
     /// A retired job stays still, even one that follows changes, until somebody runs it.
     pub(crate) fn retirement(&self, job: &str) -> PathBuf {
         self.folder.ledger(job).join("retired")
+    }
+
+    /// The name under which the job's nodes send, if they share it.
+    pub(crate) fn sender_of(&self, job: &Job) -> Result<Option<String>> {
+        match &self.cluster {
+            _ if job.sharing.is_none() => Ok(None),
+            Some(cluster) => cluster.name().map(Some),
+            None => Ok(self.setup.borrow().cluster.as_ref().and_then(|cluster| cluster.name.clone())),
+        }
     }
 }
 
@@ -105,6 +123,11 @@ pub(crate) struct Courier {
     /// What went wrong in a run that nobody waited for. The next run that somebody asks for vouches for it too.
     untold: Option<String>,
     recorded: Option<Recorded>,
+    term: Option<Term>,
+    /// As the term's keeper last got it.
+    memo: Option<Memo>,
+    /// It has one shard of one run, and ends with its term.
+    is_attempt: bool,
 }
 
 impl Courier {
@@ -117,24 +140,31 @@ impl Courier {
         errands: Vec<Errand>,
         hold: Option<Hold>,
     ) -> Result<Handle> {
-        let board = Arc::new(Mutex::new(Board::default()));
-        board.lock().read_as = job.clone();
         let passage = Passage::recover(&harbour, streams)?;
         let spooled = passage.as_ref().and_then(|passage| passage.situation().spooled.mark.messages.checked_sub(1));
+        let courier = Self::new(harbour, name, job, passage);
+        let mut board = courier.board.lock();
         if let Some((message, oldest)) = spooled.zip(errands.first()) {
-            board.lock().lag.handle_read(message, oldest.view().accepted);
+            board.lag.handle_read(message, oldest.view().accepted);
         }
-        errands.into_iter().for_each(|errand| board.lock().add(errand));
-        board.lock().set_hold(hold);
-        board.lock().set_valves(passage.iter().flat_map(Passage::streams).map(Outgoing::valve));
-        let courier = Self {
+        errands.into_iter().for_each(|errand| board.add(errand));
+        board.set_hold(hold);
+        board.set_valves(courier.passage.iter().flat_map(Passage::streams).map(Outgoing::valve));
+        drop(board);
+        courier.start()
+    }
+
+    fn new(harbour: Arc<Harbour>, name: String, job: Option<Arc<Job>>, passage: Option<Passage>) -> Self {
+        let board = Arc::new(Mutex::new(Board::default()));
+        board.lock().read_as = job.clone();
+        Self {
             passage,
             look_at: None,
             harbour,
             name,
             appends: job.as_ref().is_some_and(|job| job.appends()),
             job,
-            board: Arc::clone(&board),
+            board,
             errands: VecDeque::new(),
             source: None,
             porter: Porter::default(),
@@ -145,9 +175,15 @@ impl Courier {
             leap: 1,
             untold: None,
             recorded: None,
-        };
-        let (orders, inbox) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("courier".into()).spawn(move || courier.work(&inbox));
+            term: None,
+            memo: None,
+            is_attempt: false,
+        }
+    }
+
+    fn start(self) -> Result<Handle> {
+        let ((orders, inbox), board) = (mpsc::channel(), Arc::clone(&self.board));
+        let thread = std::thread::Builder::new().name("courier".into()).spawn(move || self.work(&inbox));
         let thread =
             thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}; raise the limit")))?;
         Ok(Handle { orders, thread, board })
@@ -188,6 +224,7 @@ impl Courier {
                 self.look_in(Duration::ZERO);
             }
             Order::Revoke => self.revoke().unwrap_or_else(|trouble| self.complain(&trouble.to_string())),
+            Order::Quit => self.term.iter_mut().for_each(Term::give_up),
             Order::Stop(answer) => _ = answer.send(self.stop()),
             Order::Cancel(answer) => _ = answer.send(self.cancel()),
             Order::Retire(answer) => _ = answer.send(self.retire()),
@@ -200,13 +237,20 @@ impl Courier {
         if self.refuse_without_receipts()? {
             return Ok(Some(PAUSE));
         }
-        let follow_again = self.follow()?;
+        let liaise_again = self.liaise()?;
+        self.serve_term()?;
+        let follow_again = if self.is_entering_term() { None } else { self.follow()? };
+        if self.is_attempt && self.errands.is_empty() {
+            return self.leave_term().map(|()| None);
+        }
         if Job::is_send(&self.name) && self.errands.is_empty() && !self.porter.is_busy() && self.clear_up()? {
             return Ok(None);
         }
         self.enforce_timeout()?;
 
         let (now, hold) = (Instant::now(), self.board.lock().hold());
+        let hold = hold.or(self.is_entering_term().then_some(Hold::Adrift));
+        self.errands.iter().filter_map(|errand| errand.attempt.as_ref()).for_each(|it| it.courier.set_hold(hold));
         // Before reading too, since that may block.
         self.show_holds(hold);
         self.awaits_turn = None;
@@ -230,7 +274,9 @@ impl Courier {
             }
         }
         let watch_clock = self.time_left().zip(self.timeout()).map(|(left, timeout)| left.min(booking_period(timeout)));
-        let others = [follow_again, watch_clock, self.porter.is_busy().then_some(WAIT_FOR_PORTER)];
+        let watch_term = self.term.as_ref().map(|_| WATCH_TERM);
+        let others =
+            [liaise_again, watch_term, follow_again, watch_clock, self.porter.is_busy().then_some(WAIT_FOR_PORTER)];
         Ok(Some(others.into_iter().flatten().chain(read_again).min().unwrap_or(NOTHING_TO_DO)))
     }
 
@@ -258,8 +304,8 @@ impl Courier {
     /// The source, for a call. Whoever takes it puts it back, unless it is given up.
     fn take_source(&mut self, job: &Arc<Job>) -> ferry_pipeline::Result<Box<dyn Source>> {
         self.check_paths(job)?;
+        let folder = self.ledger();
         let ledger = || {
-            let folder = self.harbour.folder.ledger(&self.name);
             // If this fails, opening the ledger says why.
             let _ = std::fs::create_dir_all(&folder);
             folder
@@ -268,11 +314,15 @@ impl Courier {
         match (self.source.take().filter(is_current), &job.source) {
             (Some((_, source)), _) => Ok(source),
             (None, Origin::Rows(flow)) => flow.open(&ledger()),
-            (None, Origin::Files(files, small_batches)) => files.open(&ledger(), *small_batches),
+            (None, Origin::Files(files, small_batches)) => files.open(&ledger(), *small_batches, job.share),
             (None, Origin::Nothing) => {
                 Err(ferry_pipeline::Error::new(ferry_pipeline::ErrorKind::Config, "the job has no source now", ""))
             }
         }
+    }
+
+    fn ledger(&self) -> PathBuf {
+        self.term.as_ref().map_or_else(|| self.harbour.folder.ledger(&self.name), Term::ledger)
     }
 
     fn close_source(&mut self) {
@@ -282,7 +332,7 @@ impl Courier {
 
     fn forget_source(&mut self) -> Result<()> {
         self.close_source();
-        let ledger = self.harbour.folder.ledger(&self.name);
+        let ledger = self.ledger();
         if ledger.exists() { std::fs::remove_dir_all(&ledger).map_err(Error::io(&ledger)) } else { Ok(()) }
     }
 
@@ -291,14 +341,16 @@ impl Courier {
         self.reading = None;
         // The clock outbids the streams that a restored backup has forgotten.
         let after_last = self.passage.as_ref().map_or(0, |passage| passage.epoch.saturating_add(self.leap));
-        let epoch = after_last.max(jiff::Timestamp::now().as_millisecond().max(0) as u64).min(Label::MAX_EPOCH);
+        let least = self.term.as_ref().map_or(jiff::Timestamp::now().as_millisecond().max(0) as u64, |term| term.epoch);
+        let epoch = after_last.max(least).min(Label::MAX_EPOCH);
         let refuses_reload = self.job.as_ref().map_or(self.appends, |job| job.refuses_reload());
-        let passage = Passage::open(&self.harbour, &self.name, to, epoch, place, refuses_reload)?;
+        let passage = Passage::open(&self.harbour, &self.name, to, epoch, place, refuses_reload, self.term.as_ref())?;
         passage.streams().for_each(Outgoing::wake_me);
         self.board.lock().set_valves(passage.streams().map(Outgoing::valve));
         self.errands.iter_mut().for_each(|errand| errand.requeue(to));
         self.board.lock().problem = None;
         self.board.lock().lag.handle_rewind();
+        self.term.iter_mut().for_each(Term::renew_streams);
         self.passage.replace(passage).map_or(Ok(()), |old| old.close(&self.harbour))
     }
 

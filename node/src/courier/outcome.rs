@@ -45,19 +45,28 @@ impl Courier {
                 _ => {}
             }
             let mut run = errand.outcome(state, error.clone());
-            let retry = self.retry(errand, &mut run);
-            let can_lead = errand.options().is_some() && !Job::is_send(&self.name);
+            if errand.is_shard && !errand.is_onlooker {
+                self.conclude_term(&mut run)?;
+            }
+            let errand = &self.errands[at];
+            self.tell_cluster(errand, &run)?;
+            let is_anothers =
+                errand.is_shard || (errand.is_onlooker && (self.term.is_none() || run.cluster_run.is_none()));
+            let retry = if is_anothers { None } else { self.retry(errand, &mut run) };
+            let can_lead = errand.options().is_some() && !Job::is_send(&self.name) && !is_anothers;
             // The first success after a failure, or after a restart, is news however routine: it ends any alert.
             let is_recovery = self.recorded.as_ref().is_none_or(|last| last.state == State::Failed);
-            let is_forgotten =
-                (errand.is_routine && run.state.is_success() && !is_recovery) || self.says_nothing_new(&run);
+            let is_forgotten = is_anothers
+                || (errand.is_routine && run.state.is_success() && !is_recovery)
+                || self.says_nothing_new(&run);
             if !run.accounts.is_empty() {
                 let mut ends = self.passage.iter().flat_map(Passage::ends);
                 ends.try_for_each(|end| self.harbour.history.fold(end, run.id))?;
             }
             self.harbour.history.end(&run, &Sequel { is_forgotten, can_lead, retry })?;
             if is_forgotten {
-                self.board.lock().forgotten += run.staged;
+                self.board.lock().forgotten +=
+                    if run.cluster_run.is_some() && is_anothers { Tally::default() } else { run.staged };
             } else {
                 log(&run);
                 self.recorded = Some(Recorded { at: Instant::now(), state: run.state, error: run.error.clone() });

@@ -6,9 +6,9 @@ use std::time::Instant;
 use ferry_protocol::wire::{Reason, Refusal};
 use ferry_transport::{Breach, Commit, Outgoing, Standing, Writer};
 
-use super::Harbour;
 use super::one_way::visible;
-use super::place::Place;
+use super::place::{Place, Start};
+use super::{Harbour, Term};
 use crate::Result;
 use crate::config::{Target, Targets};
 use crate::history::End;
@@ -62,13 +62,15 @@ impl Passage {
         epoch: u64,
         place: &Place,
         refuses_reload: bool,
+        term: Option<&Term>,
     ) -> Result<Self> {
-        let hints = Hints { follows: !place.predecessors.is_empty(), refuses_reload };
+        let hints = Hints { follows: !place.predecessors.is_empty(), refuses_reload, ..Hints::default() };
+        let (hints, first) = term.map_or((hints, 0), |term| (term.hints(hints), term.lane()));
         let place = Place { targets: to.len() as u32, ..place.clone() };
         let mut streams = Vec::new();
-        for (shard, Target { node, inbox }) in (0..).zip(to.iter()) {
-            let label =
-                Label { inbox: inbox.clone(), job: job.to_owned(), shard, epoch, purpose: Purpose::Data, hints };
+        for (shard, Target { node, inbox }) in (first..).zip(to.iter()) {
+            let (inbox, job, cluster) = (inbox.clone(), job.to_owned(), term.map(|term| term.sender.clone()));
+            let label = Label { inbox, job, shard, epoch, purpose: Purpose::Data, hints, cluster };
             let stream = harbour.transport.open(node, label.encode(), place.encode());
             let undo = |_: &_| streams.iter().for_each(|(stream, _): &(Outgoing, _)| drop(stream.close()));
             streams.push((stream.inspect_err(undo)?, label));
@@ -130,9 +132,19 @@ impl Passage {
         self.legs.iter_mut().map(|leg| leg.stream.writer()).collect()
     }
 
-    /// What a new set of streams builds on. With `is_exact`, a destination must have applied no more either.
-    pub(super) fn as_predecessors(&self, applied: u64, is_exact: bool) -> Vec<Predecessor> {
-        self.streams().map(|stream| Predecessor { stream: stream.id(), epoch: self.epoch, applied, is_exact }).collect()
+    /// Where a new set of streams starts: at what was last applied. With `is_exact`, a destination must have applied no
+    /// more either.
+    pub(super) fn sequel(&self, start: Start, is_exact: bool) -> Result<Place> {
+        let (situation, epoch) = (self.situation(), self.epoch);
+        let place = Place::of(&situation.applied)?;
+        let predecessors = match situation.applied_messages {
+            _ if start == Start::Reload => Vec::new(),
+            0 if !is_exact || !place.predecessors.is_empty() => place.predecessors.clone(),
+            applied => {
+                self.streams().map(|stream| Predecessor { stream: stream.id(), epoch, applied, is_exact }).collect()
+            }
+        };
+        Ok(Place { began_presumed: situation.is_in_doubt(), ..place.rewound(start, predecessors) })
     }
 
     pub(super) fn situation(&self) -> Situation {
@@ -154,10 +166,7 @@ impl Passage {
         let refusals = all.iter().filter_map(|(end, standing)| Some((end.to.clone(), standing.refusal.clone()?)));
         let rejects = all.iter().filter_map(|(end, standing)| {
             let (at, summary) = decode_remark(&standing.remark)?;
-            Some((
-                at,
-                format!("{} rejected rows: {summary}; `ferry rejects list` on {} shows them", end.to, end.to.node),
-            ))
+            Some((at, end.to.tell_of_rejects(&summary)))
         });
         Situation {
             staged: slowest(|standing| &standing.staged),

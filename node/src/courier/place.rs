@@ -47,7 +47,11 @@ pub(super) enum Start {
 
 impl Place {
     pub(super) fn of(commit: &Commit) -> Result<Self> {
-        match wire::decode(&commit.cursor) {
+        Self::decode(&commit.cursor)
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+        match wire::decode(bytes) {
             Ok(((VERSION, place), rest)) => Ok(Self { began_presumed: rest.first() == Some(&1), ..place }),
             _ => {
                 Err(Error::Failed("the spool was written by a later version of Ferry; upgrade this node again".into()))

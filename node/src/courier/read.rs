@@ -12,7 +12,7 @@ use super::act::Gate;
 use super::passage::Passage;
 use super::place::Start;
 use super::reading::{NO_RUN_YET, Reading};
-use super::{Courier, Errand, Task};
+use super::{Courier, Errand, Task, Tenure, Term};
 use crate::Result;
 use crate::history::Finished;
 use crate::message::Message;
@@ -42,10 +42,18 @@ enum Next {
 impl Courier {
     /// Returns how soon to call it again, if no news comes.
     pub(super) fn read(&mut self) -> Result<Option<Duration>> {
+        if let Some((cluster, job)) = self.cluster().filter(|_| self.term.is_none()) {
+            return self.lead(&cluster, &job);
+        }
         if self.reading.is_none()
             && let Gate::Shut(again) = self.act()?
         {
             return Ok(again);
+        }
+        if let Some(job) = self.job.clone().filter(|_| self.reading.is_none())
+            && let Some(share) = self.errands.front().and_then(|errand| errand.lone_share(&job))
+        {
+            return self.run_lone_shard(&job, share);
         }
         let reading = match self.reading.take() {
             Some(reading) => reading,
@@ -153,7 +161,7 @@ impl Courier {
     /// Pushes the batch if the rate allows. That is the rate of the job's file as it is now.
     fn pay(&mut self, mut reading: Reading, batch: Batch, cursor: Cursor) -> Result<Option<Duration>> {
         let (now, limit) = (Instant::now(), self.job.as_ref().unwrap_or(&reading.job).limit_at(Timestamp::now()));
-        let Err(wait) = reading.meter.pass(now, limit, batch.tally()) else {
+        let Err(wait) = reading.meter.pass(now, self.share_of(limit), batch.tally()) else {
             return self.push(reading, batch, cursor).map(|()| Some(Duration::ZERO));
         };
         if reading.commit_by <= now + wait {
@@ -171,10 +179,13 @@ impl Courier {
     fn push(&mut self, mut reading: Reading, batch: Batch, cursor: Cursor) -> Result<()> {
         let (run, subject, awaits_more) = (reading.place.run, batch.subject(), batch.awaits_more());
         let is_change = reading.job.sums_changes() && !reading.is_repair() && batch.is_change();
-        let message = match reading.write(&Message::Batch { run, batch: Cow::Borrowed(&batch), is_change })? {
-            Ok(message) => message,
-            Err(error) => return self.fail(reading, &error),
-        };
+        let is_wanted = !awaits_more && self.term.as_ref().is_some_and(Term::sends_cursors);
+        let sent = Cow::Borrowed(if is_wanted { &cursor[..] } else { &[] });
+        let message =
+            match reading.write(&Message::Batch { run, batch: Cow::Borrowed(&batch), is_change, cursor: sent })? {
+                Ok(message) => message,
+                Err(error) => return self.fail(reading, &error),
+            };
         let (tally, items) = reading.changes.sift(run, message, &batch, is_change);
         if let (Batch::Rows(_), Some(table), Some(errand)) = (&batch, &subject, self.errand_mut(run)) {
             // An archive has a load of each table in every chunk.
@@ -277,6 +288,10 @@ impl Courier {
     }
 
     pub(super) fn commit(&mut self, reading: &mut Reading) -> Result<()> {
+        if self.term.as_ref().is_some_and(|term| term.tenure() == Tenure::Lost) {
+            return Ok(());
+        }
+        self.keep_before_sending()?;
         let finished = std::mem::take(&mut reading.finished);
         self.passage.iter().flat_map(Passage::ends).try_for_each(|end| self.harbour.history.expect(end, &finished))?;
         reading.writers.iter_mut().try_for_each(|writer| writer.commit(reading.place.encode()))?;

@@ -64,7 +64,8 @@ impl Courier {
     /// Whether `reading` may go on now. If not, it has a place in the line.
     pub(super) fn has_turn(&mut self, reading: &Reading) -> bool {
         // Changes come in small runs without end, which should neither use up a turn nor wait hours for one.
-        if reading.follows_changes {
+        // A worker's `slots` limit its shards.
+        if reading.follows_changes || self.is_attempt {
             return true;
         }
         let limit = self.harbour.setup.borrow().max_runs;
@@ -116,6 +117,9 @@ impl Courier {
 
     /// Ends the runs that are under way, or else the first that is queued.
     pub(super) fn stop(&mut self) -> Result<Stopped> {
+        if let Some((cluster, _)) = self.cluster().filter(|_| self.term.is_none()) {
+            return self.stop_in_cluster(&cluster, false);
+        }
         self.follow()?;
         let appends = self.appends;
         let current = self.errands.iter().enumerate().filter(|(at, errand)| *at == 0 || errand.has_begun());

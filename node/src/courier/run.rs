@@ -9,6 +9,7 @@ use ferry_pipeline::{Item, Tally};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::Attempt;
 use super::act::Performance;
 use super::stopwatch::Stopwatch;
 use crate::config::{Options, Targets};
@@ -32,6 +33,12 @@ pub(crate) struct Errand {
     pub(super) is_routine: bool,
     /// Somebody is waiting for this `ferry send`, so a mistyped target should leave nothing behind.
     pub(super) is_attended: bool,
+    /// It is one attempt at a shard, and the run that it is part of goes on record instead.
+    pub(super) is_shard: bool,
+    /// Another node leads the cluster's run that it stands for.
+    pub(super) is_onlooker: bool,
+    /// Of a run that was asked for with `--shard`.
+    pub(super) attempt: Option<Attempt>,
     /// When an operator asked for the run, until the courier has acted on that.
     pub(super) asked: Option<Instant>,
     /// If it fails, it is in a way that another try may mend.
@@ -58,6 +65,9 @@ impl Errand {
             task,
             is_routine: false,
             is_attended: false,
+            is_shard: false,
+            is_onlooker: false,
+            attempt: None,
             asked: None,
             may_retry: false,
             clock: Stopwatch::default(),

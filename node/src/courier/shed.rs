@@ -108,7 +108,7 @@ impl Courier {
             return Ok(self.stand_by(reading, Some(left)));
         }
 
-        let backlog = self.backlog(&reading.job, shedding, limit, reading.place.tally)?;
+        let backlog = self.backlog(&reading.job, shedding, self.share_of(limit), reading.place.tally)?;
         let is_between_passes = shedding.is_read || reading.pass.is_some_and(|pass| pass != Pass::Resume);
         // Half a chunk is of no use to the target.
         let can_end_chunk = is_mid_chunk && reading.unpaid.is_none() && reading.stalled.is_none();
@@ -162,6 +162,9 @@ impl Courier {
 
     fn shed(&mut self, mut reading: Reading, messages: u64, cursor: Cursor) -> Result<()> {
         let is_news = reading.shedding.as_ref().is_some_and(|shedding| shedding.confirmed != Some(messages));
+        if is_news {
+            self.keep_before_confirming()?;
+        }
         let shed = move |source: &mut dyn Source| {
             if is_news {
                 source.confirm(&cursor)?;

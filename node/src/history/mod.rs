@@ -65,9 +65,20 @@ const RUNS_AND_DELIVERIES: &str = "
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Request {
-    Job { name: String, options: Options },
-    Repair { name: String },
-    Send { paths: Vec<OsString> },
+    Job {
+        name: String,
+        options: Options,
+    },
+    Repair {
+        name: String,
+    },
+    /// One attempt at a shard, which no restart takes up.
+    Shard {
+        name: String,
+    },
+    Send {
+        paths: Vec<OsString>,
+    },
 }
 
 /// One end of a stream. A node that sends to itself records both.
@@ -144,11 +155,11 @@ impl History {
         transaction.execute("INSERT INTO runs(request) VALUES (?1)", [json(request)?])?;
         let id = transaction.last_insert_rowid() as u64;
         let job = match request {
-            Request::Job { name, .. } | Request::Repair { name } => name.clone(),
+            Request::Job { name, .. } | Request::Repair { name } | Request::Shard { name } => name.clone(),
             Request::Send { .. } => Job::send_name(id),
         };
-        let Occasion { trigger, due, attempt, .. } = occasion;
-        let run = Run { trigger, due, attempt, ..Run::new(id, job, to.clone(), Timestamp::now()) };
+        let Occasion { trigger, due, attempt, cluster_run, .. } = occasion;
+        let run = Run { trigger, due, attempt, cluster_run, ..Run::new(id, job, to.clone(), Timestamp::now()) };
         save(&transaction, &run)?;
         occasion.record(&transaction, &run.job)?;
         transaction.commit()?;

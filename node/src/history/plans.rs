@@ -19,6 +19,8 @@ pub(crate) struct Occasion<'a> {
     pub(crate) trigger: Trigger,
     pub(crate) due: Option<Timestamp>,
     pub(crate) attempt: u32,
+    /// The cluster's run that it stands for.
+    pub(crate) cluster_run: Option<u64>,
     /// The job's, as it is with this run begun.
     pub(crate) agenda: Option<&'a Agenda>,
     /// The failed runs whose retries this one is, or makes needless.

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use ferry_protocol::wire::{Reason, Refusal};
 
@@ -16,7 +17,9 @@ use crate::{Error, Result};
 impl Porter {
     /// Does what is due for the job at `end`, whose stream is applied below `applied`.
     pub(super) fn follow_up(&self, end: &End, actions: &[Action], applied: u64) -> std::result::Result<(), Refusal> {
-        let history = &self.inboxes.history;
+        let (history, job) = (&self.inboxes.history, (end.origin.clone(), end.to.inbox.clone(), end.job.clone()));
+        let turn = (!actions.is_empty()).then(|| Arc::clone(self.inboxes.chores.lock().entry(job).or_default()));
+        let _turn = turn.as_ref().map(|turn| turn.lock());
         while let Some(mut chore) = history.next_chore(end, applied).map_err(from_history)? {
             // The stream that has taken its place sees to it.
             if self.incoming.is_closing() {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use ferry_pipeline::{ErrorKind, Sink, Tally};
+use ferry_pipeline::{Batch, ErrorKind, Sink, Tally};
 use ferry_protocol::StreamId;
 use ferry_protocol::wire::{Reason, Refusal};
 use ferry_transport::Next;
@@ -37,6 +37,8 @@ struct Intake {
     is_urgent: bool,
     /// Items from this message on are lost if the run stops here.
     open_from: Option<u64>,
+    /// The source's, at the last unit to have ended. Only a cluster's streams carry it.
+    cursor: Vec<u8>,
     bytes: usize,
     since: Option<Instant>,
     /// Since the last line in the log.
@@ -120,17 +122,25 @@ impl Porter {
 
     fn take(&mut self, intake: &mut Intake, number: u64, message: Message<'_>) -> Result<Option<Leave>, Refusal> {
         match message {
-            Message::Batch { run, batch, is_change } => {
+            Message::Batch { run, batch, is_change, cursor } => {
+                let is_database = intake.inbox.store.tables().is_some();
+                if intake.label.hints.is_part && matches!(*batch, Batch::Rows(_)) && !is_database {
+                    return Err(takes_no_shards());
+                }
                 match self.stage(intake.sink.as_mut(), (&intake.label, &intake.inbox), number, &batch) {
                     Some(staged) => staged.map_err(from_sink)?,
                     None => return Ok(Some(Leave::Interrupted)),
+                }
+                if !cursor.is_empty() {
+                    intake.cursor = cursor.into_owned();
                 }
                 let (tally, mut items) = intake.changes.sift(run, number, &batch, is_change);
                 intake.tally += tally;
                 intake.is_urgent = is_change && !batch.awaits_more();
                 intake.open_from = intake.open_from.or(Some(number)).filter(|_| batch.awaits_more());
                 let declined = BTreeSet::from_iter(intake.sink.take_declined());
-                items.retain(|item| !declined.contains(&item.name));
+                // A shard's go on record when they are published.
+                items.retain(|item| !declined.contains(&item.name) && !intake.label.hints.is_gathered);
                 intake.finished.extend((!items.is_empty()).then_some(Finished { run, message: number, items }));
                 self.show(|arrival| arrival.subject = batch.subject());
             }
@@ -142,7 +152,8 @@ impl Porter {
                 intake.sink.abort().map_err(from_sink)?;
                 self.end_run(intake, number, run)?;
                 intake.changes = Changes::default();
-                if intake.tally.files > 0 || intake.logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY) {
+                let is_due = intake.logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY);
+                if intake.tally.files > 0 || (is_due && !intake.label.hints.is_part) {
                     let (End { origin, to, job, .. }, tally) =
                         (&intake.end, describe(std::mem::take(&mut intake.tally)));
                     tracing::info!("inbox {}: run {run} of {origin}'s job {job} has ended: {tally}", to.inbox);
@@ -152,7 +163,7 @@ impl Porter {
             }
             Message::Follows { predecessor: Predecessor { stream, epoch, applied, is_exact }, .. } => {
                 let label = Label { epoch: epoch.min(intake.label.epoch.saturating_sub(1)), ..intake.label.clone() };
-                let sink = self.sink(local_id(self.incoming.origin(), stream), &label, &intake.inbox)?;
+                let sink = self.sink(local_id(self.sender(&label), stream), &label, &intake.inbox)?;
                 let node = &intake.end.to.node;
                 let cause = match sink.position().applied.cmp(&applied) {
                     Ordering::Less => {
@@ -170,7 +181,7 @@ impl Porter {
 
     /// `number` is the message that ends it.
     fn end_run(&mut self, intake: &mut Intake, number: u64, run: u64) -> Result<(), Refusal> {
-        if intake.inbox.after_delivery.is_empty() {
+        if intake.inbox.after_delivery.is_empty() || intake.label.hints.is_gathered {
             return self.commit(intake).and_then(|()| self.record_changes(intake));
         }
         self.inboxes.history.owe(&intake.end, number, run).map_err(from_history)?;
@@ -189,7 +200,7 @@ impl Porter {
         let (history, (staged, bookmark)) = (&self.inboxes.history, self.incoming.bookmark());
         let finished = std::mem::take(&mut intake.finished);
         self.expect(intake, &finished)?;
-        intake.sink.commit(staged, &bookmark).map_err(from_sink)?;
+        intake.sink.commit(staged, &[&bookmark[..], &intake.cursor].concat()).map_err(from_sink)?;
         (intake.bytes, intake.since) = (0, None);
         intake.applied.absorb(intake.changes.take());
         history.stamp(&intake.end, intake.sink.position().applied).map_err(from_history)
@@ -216,17 +227,24 @@ impl Porter {
     }
 
     pub(super) fn sink(&self, stream: StreamId, label: &Label, inbox: &Inbox) -> Result<Box<dyn Sink>, Refusal> {
-        inbox.open(&self.inboxes.folder, &self.writer(stream, label)).map_err(from_sink)
+        let writer = self.writer(stream, label);
+        match inbox.store.tables() {
+            _ if !label.hints.is_gathered => inbox.open(&self.inboxes.folder, &writer).map_err(from_sink),
+            Some(tables) => tables.open_shard(&writer).map_err(from_sink),
+            None => Err(takes_no_shards()),
+        }
     }
 
     fn open(&mut self, label: &Label) -> Result<Intake, Refusal> {
         let inbox = self.inbox(label)?;
         let sink = self.sink(self.id, label, &inbox)?;
         let to = Target { node: self.setup.borrow().network.me.clone(), inbox: label.inbox.clone() };
-        let (origin, position) = (self.incoming.origin().to_owned(), sink.position());
+        let (origin, position) = (self.sender(label).to_owned(), sink.position());
         let end = End { stream: self.id, is_incoming: true, origin, to, job: label.job.clone() };
         self.inboxes.history.stamp(&end, position.applied).map_err(from_history)?;
-        self.follow_up(&end, &inbox.after_delivery, position.applied)?;
+        if !label.hints.is_gathered {
+            self.follow_up(&end, &inbox.after_delivery, position.applied)?;
+        }
         self.incoming.set_remark(&encode_remark(position.rejected.as_ref()));
         self.incoming.seek(&position.bookmark, position.applied);
         if position.closed {
@@ -236,6 +254,7 @@ impl Porter {
         }
         let open_from = Some(position.applied).filter(|&applied| applied < position.staged);
         Ok(Intake {
+            cursor: self.cursor_in(&position.bookmark),
             sink,
             end,
             label: label.clone(),
@@ -251,6 +270,11 @@ impl Porter {
             logged: None,
         })
     }
+}
+
+fn takes_no_shards() -> Refusal {
+    let remedy = "send to a database, or set `shards = 1` and do not append whole tables";
+    Refusal::new(Reason::OTHER, format!("only a database can take rows from several workers; {remedy}"))
 }
 
 /// None of these reasons discards the stream's packets, so a corrected inbox needs no second transfer.

@@ -2,6 +2,7 @@
 
 mod follow_up;
 mod intake;
+mod petitions;
 mod talk;
 mod turn;
 mod vigil;
@@ -41,12 +42,15 @@ pub(crate) struct Inboxes {
     pub(crate) harbour: OnceLock<Arc<Harbour>>,
     pub(crate) oversight: Arc<Oversight>,
     pub(crate) arrivals: Mutex<BTreeMap<StreamId, Arrival>>,
+    /// By origin, inbox and job. A job's shards end side by side, and each would do the same `after_delivery`.
+    pub(crate) chores: Mutex<BTreeMap<(String, String, String), Arc<Mutex<()>>>>,
 }
 
 impl Inboxes {
     pub(crate) fn admit(self: &Arc<Self>, incoming: Incoming) {
         let (inboxes, setup) = (Arc::clone(self), self.setup.clone());
-        let id = local_id(incoming.origin(), incoming.id());
+        let cluster = Label::decode(incoming.label()).ok().and_then(|label| label.cluster);
+        let id = local_id(cluster.as_deref().unwrap_or(incoming.origin()), incoming.id());
         let thread = std::thread::Builder::new().name("inbox".into());
         if let Err(error) =
             thread.spawn(move || Porter { inboxes, setup, incoming, id, is_new: true, has_stale_refusal: false }.work())
@@ -131,7 +135,7 @@ impl Porter {
             // An edit that allows it may be only a moment old.
             std::thread::sleep(EDIT_TIME);
         }
-        if label.purpose == Purpose::Questions {
+        if matches!(label.purpose, Purpose::Questions | Purpose::Petitions) {
             return self.answer_questions(&label);
         }
         if self.incoming.is_one_way() {
@@ -154,11 +158,29 @@ impl Porter {
                 format!("{origin} is not allowed to write to \"{name}\"; {remedy}"),
             ));
         }
+        if let Some(cluster) = label.cluster.as_ref().filter(|cluster| *cluster != origin) {
+            let is_open = inbox.clusters.is_empty() && !setup.network.nodes.contains_key(cluster);
+            if !inbox.clusters.get(cluster).map_or(is_open, |workers| workers.iter().any(|worker| worker == origin)) {
+                let remedy = format!("on {me}, list it in `clusters = {{ {cluster:?} = […] }}` under [inboxes.{name}]");
+                let cause = format!("{origin} is not allowed to write to \"{name}\" as {cluster}; {remedy}");
+                return Err(Refusal::new(Reason::NOT_ALLOWED, cause));
+            }
+        }
         Ok(inbox.clone())
     }
 
+    /// Whose the stream's tables and files are.
+    fn sender<'a>(&'a self, label: &'a Label) -> &'a str {
+        label.cluster.as_deref().unwrap_or(self.incoming.origin())
+    }
+
+    /// The source's cursor, which follows the stream's own record of its place.
+    fn cursor_in(&self, bookmark: &[u8]) -> Vec<u8> {
+        bookmark.get(self.incoming.bookmark().1.len()..).unwrap_or_default().to_vec()
+    }
+
     fn writer(&self, stream: StreamId, label: &Label) -> Writer {
-        let (origin, Label { job, shard, epoch, .. }) = (self.incoming.origin().to_owned(), label.clone());
+        let (origin, Label { job, shard, epoch, .. }) = (self.sender(label).to_owned(), label.clone());
         Writer { stream: stream.to_string(), origin, job, shard, epoch }
     }
 

@@ -63,6 +63,10 @@ impl Porter {
     }
 
     fn answer(&mut self, label: &Label, question: &[u8]) -> Result<Answer, Refusal> {
+        if label.purpose == Purpose::Petitions {
+            self.show(|arrival| arrival.subject = Some("publishing shards, or handing the job over".into()));
+            return self.inbox(label).map(|inbox| self.rule(label, &inbox, question));
+        }
         self.show(|arrival| arrival.subject = Some("answering a verify, check, preview or lookup".into()));
         let answer = self.inbox(label)?.answer(&self.inboxes.folder, &self.writer(self.id, label), question);
         Ok(answer.map_or_else(|| Err(crate::NOT_A_DATABASE.to_owned()), |it| it.map_err(|error| error.to_string())))

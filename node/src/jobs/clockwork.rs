@@ -16,7 +16,7 @@ use crate::config::{Job, Options};
 use crate::courier::{Errand, Task};
 use crate::history::{Occasion, Request, Retry};
 use crate::report::Trigger;
-use crate::schedule::{Agenda, LATE, Miss, Moment, Standing, Timing};
+use crate::schedule::{Agenda, LATE, Miss, Moment, Standing, Timing, Why};
 
 /// The wall clock may jump and windows close, so the scheduler never sleeps for long.
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
@@ -66,6 +66,7 @@ impl Jobs {
     /// Returns how soon to call it again.
     fn tick(&mut self, may_begin: bool) -> Duration {
         let (now, mut trouble) = (Timestamp::now(), None);
+        self.follow_cluster();
         self.apply_holds(now);
         let names = self.entries.keys().filter(|name| !Job::is_send(name)).chain(self.errors.keys());
         for name in names.cloned().collect::<Vec<_>>() {
@@ -92,16 +93,24 @@ impl Jobs {
         let failure = |name: &String| Ok((name.clone(), self.harbour.history.last_failure(name)?));
         let failures = timing.guarded().iter().map(failure).collect::<Result<_>>()?;
         let is_paused = self.is_paused(name) || (timing.rule.is_some() && self.harbour.retirement(name).exists());
+        // Only the node that has led a run knows that the jobs after it are due.
+        let cluster = self.cluster_of(job).filter(|_| timing.leaders().next().is_none()).cloned();
         let standing = match activity {
             _ if is_paused => Standing::Paused,
             Some(standing) => standing,
+            None if cluster.as_ref().is_some_and(|cluster| !cluster.may_schedule(name)) => Standing::Busy,
             None if retries.is_empty() => Standing::Free,
             None => Standing::Busy,
         };
         let moment = Moment { now, was_down: self.was_down, standing, successes: &successes, failures: &failures };
 
         let mut agenda = self.agendas.get(name).cloned().unwrap_or_default();
-        let miss = agenda.advance(timing, &moment);
+        let mut miss = agenda.advance(timing, &moment);
+        if let Some(cluster) = &cluster {
+            agenda.settle(|due| cluster.has_answered(name, due, timing));
+            // While this node was down, another may have kept the time.
+            miss.take_if(|miss| matches!(miss.why, Why::Down { .. }) || cluster.has_answered(name, miss.due, timing));
+        }
         if miss.is_some() {
             self.store(name, agenda.clone(), miss, timing)?;
         }
@@ -121,8 +130,13 @@ impl Jobs {
                 self.harbour.history.drop_retries(name).map(drop)
             }
             Some(Retry { run, due, attempt, options, .. }) => {
-                let occasion =
-                    Occasion { trigger: Trigger::Retry, due: Some(due), attempt, agenda: None, settles: &[run] };
+                let occasion = Occasion {
+                    trigger: Trigger::Retry,
+                    due: Some(due),
+                    attempt,
+                    settles: &[run],
+                    ..Occasion::default()
+                };
                 self.begin(name, options, occasion)
             }
             None => Ok(()),

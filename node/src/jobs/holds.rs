@@ -1,11 +1,13 @@
 //! `ferry pause`, `resume` and `stop`, for one job or as the brake.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use super::Jobs;
+use crate::cluster::Duty;
 use crate::config::Job;
 use crate::courier::{Hold, Order, Stopped};
 use crate::report::count;
@@ -39,7 +41,8 @@ impl Jobs {
             tracing::info!("{summary}");
         }
         let unsaved = |error| Error::Failed(format!("the pause is in force, but a restart would end it: {error}"));
-        self.harbour.history.set_paused(name, true).map(|()| summary).map_err(unsaved)
+        let saved = self.harbour.history.set_paused(name, true).map_err(unsaved);
+        self.share_pause(name, true).and_then(|everywhere| saved.map(|()| summary + everywhere))
     }
 
     /// Without a job, takes the brake off, and leaves alone the jobs that were paused by name. Returns a summary.
@@ -64,7 +67,37 @@ impl Jobs {
         if was_paused {
             tracing::info!("{summary}");
         }
-        Ok(summary)
+        Ok(summary + self.share_pause(name, false)?)
+    }
+
+    /// Returns what to add to the summary.
+    fn share_pause(&self, name: &str, is_paused: bool) -> Result<&'static str> {
+        let Some(cluster) = self.harbour.cluster.as_ref().filter(|_| self.is_shared(name)) else { return Ok("") };
+        let alone =
+            |error| Error::Failed(format!("it is done on this node alone, so repeat it or go to each worker: {error}"));
+        cluster.set_paused(name, is_paused).map(|()| " (on every worker)").map_err(alone)
+    }
+
+    fn is_shared(&self, name: &str) -> bool {
+        name == BRAKE || self.entries.get(name).and_then(|entry| entry.job.as_ref()).is_some_and(|job| job.is_led())
+    }
+
+    /// Takes in the pauses that other workers were given.
+    pub(super) fn follow_cluster(&mut self) {
+        let Some(cluster) = self.harbour.cluster.clone() else { return };
+        // First, so that no job begins under pauses that are older than this.
+        self.is_adrift = !cluster.is_in_touch();
+        for (name, is_paused, number) in cluster.pauses() {
+            if !self.is_shared(&name) || self.shared_pauses.insert(name.clone(), number) == Some(number) {
+                continue;
+            }
+            if if is_paused { self.pauses.insert(name.clone()) } else { self.pauses.remove(&name) } {
+                let subject = if name == BRAKE { "all jobs".to_owned() } else { format!("job {name}") };
+                tracing::info!("another worker has {} {subject}", if is_paused { "paused" } else { "resumed" });
+                // After a restart the cluster says so again.
+                let _ = self.harbour.history.set_paused(&name, is_paused);
+            }
+        }
     }
 
     /// Ends the job's current run. Without a job, ends every job's and puts the brake on, so that none starts again.
@@ -103,13 +136,22 @@ impl Jobs {
         if self.is_paused(name) {
             return Some(if self.is_braked() { Hold::Braked } else { Hold::Paused });
         }
+        if job?.is_led() && self.is_adrift {
+            return Some(Hold::Adrift);
+        }
         let timing = &job?.timing;
         timing.window.filter(|_| !timing.is_open(now)).map(Hold::Outside)
     }
 
     pub(super) fn apply_holds(&self, now: Timestamp) {
+        let mut duties = BTreeMap::new();
         for (name, entry) in &self.entries {
-            entry.courier.set_hold(self.hold(name, entry.job.as_deref(), now));
+            let hold = self.hold(name, entry.job.as_deref(), now);
+            entry.courier.set_hold(hold);
+            duties.extend(entry.job.clone().filter(|job| job.is_led()).map(|job| (name.clone(), Duty { job, hold })));
+        }
+        if let Some(cluster) = &self.harbour.cluster {
+            cluster.assign(duties);
         }
     }
 

@@ -17,9 +17,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use clockwork::keep_time;
 
+use crate::cluster::Cluster;
 use crate::config::{ConfigError, Job, Options, Target, Targets, refuse_bad_chains, suggest};
 use crate::courier::{Courier, Errand, Handle, Harbour, Order, Task};
-use crate::history::{Occasion, Request};
+use crate::history::{Occasion, Request, Sequel};
 use crate::message::{Label, Purpose};
 use crate::report::{JobStatus, Run, Trigger};
 use crate::schedule::Agenda;
@@ -40,6 +41,10 @@ pub(crate) struct Jobs {
     /// These two are as the history has them.
     agendas: BTreeMap<String, Agenda>,
     pauses: BTreeSet<String>,
+    /// The number of the last pause or resume that was taken from the cluster, by name.
+    shared_pauses: BTreeMap<String, u64>,
+    /// This node's view of its cluster is too old to act on.
+    is_adrift: bool,
     /// The agendas have not been looked at since the node started.
     was_down: bool,
     /// Why the scheduler last failed, so that the log says it once.
@@ -69,15 +74,21 @@ impl Jobs {
         for stream in streams {
             let label = Label::decode(stream.label()).map_err(|refusal| Error::Failed(refusal.to_string()))?;
             match label.purpose {
-                Purpose::Data => found.entry(label.job.clone()).or_default().streams.push((stream, label)),
+                Purpose::Data if label.cluster.is_none() => {
+                    found.entry(label.job.clone()).or_default().streams.push((stream, label))
+                }
                 _ => stream.close()?,
             }
         }
         for (request, run) in harbour.history.unfinished()? {
+            if let Request::Shard { .. } = request {
+                harbour.history.end(&run, &Sequel { is_forgotten: true, ..Sequel::default() })?;
+                continue;
+            }
             let found = found.entry(run.job.clone()).or_default();
             let task = match request {
                 Request::Job { options, .. } => Task::Send(options),
-                Request::Repair { .. } => Task::Repair(None),
+                Request::Repair { .. } | Request::Shard { .. } => Task::Repair(None),
                 Request::Send { paths } => {
                     found.job = Some(Job::send(paths.iter().map(PathBuf::from).collect(), run.to.clone()));
                     Task::Send(Options::default())
@@ -88,8 +99,18 @@ impl Jobs {
         }
 
         let (agendas, pauses) = (harbour.history.agendas()?, harbour.history.pauses()?);
-        let (entries, errors) = Default::default();
-        let mut jobs = Self { harbour, entries, errors, agendas, pauses, was_down: true, trouble: None };
+        let (entries, errors, shared_pauses) = Default::default();
+        let mut jobs = Self {
+            harbour,
+            entries,
+            errors,
+            agendas,
+            pauses,
+            shared_pauses,
+            is_adrift: true,
+            was_down: true,
+            trouble: None,
+        };
         for (name, Found { job, streams, errands }) in found {
             let job = job.or_else(|| definitions.get(&name)?.clone().ok()).map(Arc::new);
             jobs.hire(name, job, streams, errands)?;
@@ -196,6 +217,11 @@ impl Jobs {
     pub(crate) fn run(&mut self, name: &str, options: Options, trigger: Trigger) -> Result<watch::Receiver<Run>> {
         let job = self.definition(name)?;
         job.check_options(&options).map_err(Error::Usage)?;
+        let ways_back = job.to.iter().filter(|_| options.shard.is_some() && !job.archives());
+        ways_back
+            .into_iter()
+            .try_for_each(|to| self.harbour.setup.borrow().check_way_back(&to.node))
+            .map_err(Error::Usage)?;
         let mut agenda = self.agendas.get(name).cloned().unwrap_or_default();
         agenda.handle_request(&self.successes(&job)?);
 
@@ -297,7 +323,9 @@ impl Jobs {
                 problem: board.problem.clone(),
                 lag: job
                     .as_ref()
-                    .filter(|job| job.streams() && !is_retired)
+                    .filter(|job| {
+                        job.streams() && !is_retired && self.cluster_of(job).is_none_or(|it| it.follows(name))
+                    })
                     .map(|_| board.lag.seconds(Timestamp::now())),
                 retained_log: gauge.as_ref().and_then(LogGauge::bytes),
                 untold: job.as_ref().is_some_and(|job| job.is_continuous()).then_some(board.forgotten),
@@ -310,6 +338,10 @@ impl Jobs {
                 is_standing(status) || status.is_paused || !status.runs.is_empty() || status.problem.is_some()
             })
             .collect()
+    }
+
+    fn cluster_of(&self, job: &Job) -> Option<&Arc<Cluster>> {
+        self.harbour.cluster.as_ref().filter(|_| job.is_led())
     }
 
     fn forget_finished(&mut self) {

@@ -84,7 +84,11 @@ pub(super) fn begin(node: &Node, monitor: &str, by: &str, action: Action) -> Res
             if !reload && !tables.is_empty() {
                 return Err(Error::Usage("`tables` limits a reload; ask for one, or leave them out".into()));
             }
-            let run = node.jobs.lock().run(&job, Options { reload, tables, params, shard: None }, Trigger::Monitor)?;
+            let run = node.jobs.lock().run(
+                &job,
+                Options { reload, tables, params, ..Options::default() },
+                Trigger::Monitor,
+            )?;
             Answered(Answer::Started { run: run.borrow().id })
         }
         Action::Pause { job } => Answered(done(node.jobs.lock().pause(job.as_deref())?)),

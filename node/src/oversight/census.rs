@@ -36,22 +36,22 @@ impl Census {
     }
 
     /// The last count. It stands while the database cannot be asked.
-    pub(super) fn rejects(self: &Arc<Self>, inbox: &str, config: &InboxConfig, senders: Vec<String>) -> u64 {
+    pub(super) fn rejects(self: &Arc<Self>, inbox: &str, config: &InboxConfig, strangers: Vec<String>) -> u64 {
         let (mut counts, now) = (self.0.lock(), Instant::now());
         let count = counts.entry(inbox.to_owned());
         let count = count.or_insert(Count { rejects: 0, is_doubted: true, rests_until: Some(now) });
         if count.rests_until.is_some_and(|until| now >= if count.is_doubted { until } else { until + STALE }) {
             let (census, inbox, config) = (Arc::clone(self), inbox.to_owned(), config.clone());
-            if super::spawn("census", move || census.count(&inbox, &config, &senders)).is_ok() {
+            if super::spawn("census", move || census.count(&inbox, &config, &strangers)).is_ok() {
                 (count.is_doubted, count.rests_until) = (false, None);
             }
         }
         count.rejects
     }
 
-    fn count(&self, inbox: &str, config: &InboxConfig, senders: &[String]) {
+    fn count(&self, inbox: &str, config: &InboxConfig, strangers: &[String]) {
         let began = Instant::now();
-        let rejects = config.count_rejects(&|origin| senders.iter().any(|sender| sender == origin));
+        let rejects = config.count_rejects(&|origin| strangers.iter().all(|stranger| stranger != origin));
         let rest = (began.elapsed() * DUTY).clamp(if rejects.is_ok() { LEAST_REST } else { LEAST_REST * DUTY }, STALE);
         if let Some(count) = self.0.lock().get_mut(inbox) {
             count.is_doubted |= rejects.is_err();

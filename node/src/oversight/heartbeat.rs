@@ -56,6 +56,7 @@ pub(super) fn take(node: &Node, setup: &Setup) -> Heartbeat {
         queues: transport.queues.into_iter().map(queue).collect(),
         unconfirmed: resend::list(&node.harbour.transport).into_iter().take(MAX_ONE_WAY_STREAMS).collect(),
         gaps: gaps::list(&node.harbour).into_iter().take(MAX_ONE_WAY_STREAMS).collect(),
+        cluster: node.harbour.cluster.as_ref().map(|cluster| cluster.status()),
         jobs,
         inboxes: setup.inboxes.iter().map(|(name, it)| inbox(node, name, it)).collect(),
         exports: setup.oversight.exports.terms().cloned().collect(),
@@ -132,8 +133,12 @@ fn queue(Queue { origin, destination, waiting, unconfirmed, next_hop, reachable 
 }
 
 fn inbox(node: &Node, name: &str, Inbox { allow, store, .. }: &Inbox) -> monitor::Inbox {
-    let senders = || allow.iter().chain([&node.harbour.me]).cloned().collect();
-    let rejects = store.tables().map_or(0, |tables| node.oversight.census.rejects(name, tables, senders()));
+    // Any other origin is allowed, or is a cluster.
+    let strangers = || {
+        let nodes: Vec<_> = node.setup.borrow().network.nodes.keys().cloned().collect();
+        nodes.into_iter().filter(|name| !allow.contains(name) && *name != node.harbour.me).collect()
+    };
+    let rejects = store.tables().map_or(0, |tables| node.oversight.census.rejects(name, tables, strangers()));
     monitor::Inbox { name: name.to_owned(), kind: store.kind().to_owned(), allow: allow.clone(), rejects }
 }
 

@@ -20,6 +20,7 @@ pub(super) fn open(transport: &Transport, node: &str, purpose: Purpose, cursor: 
         epoch: 0,
         purpose,
         hints: Default::default(),
+        cluster: None,
     };
     Ok(transport.open_express(node, label.encode(), cursor)?)
 }

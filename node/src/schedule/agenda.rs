@@ -120,6 +120,11 @@ impl Agenda {
         Some(due)
     }
 
+    /// Forgets the run that is owed, if another node has begun it.
+    pub(crate) fn settle(&mut self, is_begun: impl FnOnce(Timestamp) -> bool) {
+        self.owed.take_if(|due| is_begun(*due));
+    }
+
     /// A run that somebody asked for also answers the successes before it.
     pub(crate) fn handle_request(&mut self, successes: &BTreeMap<String, u64>) {
         if !successes.is_empty() {

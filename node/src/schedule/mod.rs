@@ -10,7 +10,7 @@ mod rate;
 mod tests;
 mod timing;
 
-pub(crate) use agenda::{Agenda, LATE, Miss, Moment, Standing};
+pub(crate) use agenda::{Agenda, LATE, Miss, Moment, Standing, Why};
 pub(crate) use cron::Cron;
 pub(crate) use rate::{Limit, Meter, Rates};
 pub(crate) use timing::{Rule, Timing};

@@ -19,6 +19,18 @@ pub(crate) enum Limit {
     Bytes(NonZeroU64),
 }
 
+impl Limit {
+    pub(crate) fn shared_by(self, sharers: u32) -> Self {
+        let share =
+            |rate: NonZeroU64| NonZeroU64::new(rate.get() / u64::from(sharers.max(1))).unwrap_or(NonZeroU64::MIN);
+        match self {
+            Self::Unlimited => self,
+            Self::Rows(rate) => Self::Rows(share(rate)),
+            Self::Bytes(rate) => Self::Bytes(share(rate)),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Rates {
     /// No two overlap.

@@ -112,6 +112,12 @@ impl Timing {
         }
     }
 
+    /// Whether a run that was due at `last` also answers the time `due`, by another node's beat.
+    pub(crate) fn covers(&self, last: Timestamp, due: Timestamp) -> bool {
+        // A clock that was far ahead must not silence the job until then.
+        last.duration_since(Timestamp::now()) < super::LATE && self.due_after(last, last).is_none_or(|next| next > due)
+    }
+
     /// The last due time from `first` to `now`. Found by halving, since there may be millions.
     pub(super) fn latest_due(&self, first: Timestamp, now: Timestamp) -> Timestamp {
         let (mut latest, mut none_after) = (first, now);

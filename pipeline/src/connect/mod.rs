@@ -20,7 +20,7 @@ pub use shared::{Same, Shared};
 pub use values::{List, Parsed, Size, Span};
 
 use crate::rows::{self, Database, Input};
-use crate::{Finding, Result, Sink, Source, Writer, remote};
+use crate::{Finding, Result, Share, Sink, Source, Writer, remote};
 
 const KINDS: &[&[Kind]] = &[rows::KAFKA, rows::SEARCH, rows::HBASE, rows::WEB, remote::KINDS];
 
@@ -88,7 +88,7 @@ pub trait FileFeed: Debug + Same {
 
     /// `state` is a folder that belongs to this job alone, and outlives the process. `small_batches` is about how many
     /// bytes fill a batch, if fewer than usual.
-    fn open(&self, state: &Path, small_batches: Option<u64>) -> Result<Box<dyn Source>>;
+    fn open(&self, state: &Path, small_batches: Option<u64>, share: Share) -> Result<Box<dyn Source>>;
 }
 
 /// A place where other nodes may put things.

@@ -11,7 +11,7 @@ use super::disk::OrCannot;
 use super::sink::FileSink;
 use super::source::{FileSource, Include, Roots};
 use super::tree::Tree;
-use crate::{Finding, Result, Sink, Source, Writer};
+use crate::{Finding, Result, Share, Sink, Source, Writer};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SourceConfig {
@@ -23,6 +23,8 @@ pub struct SourceConfig {
     pub after_send: AfterSend,
     /// About how many bytes fill a batch, if fewer than usual.
     pub small_batches: Option<u64>,
+    /// Files are shared out by their names.
+    pub share: Share,
 }
 
 #[derive(Debug, Clone, PartialEq)]

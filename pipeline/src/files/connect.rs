@@ -10,7 +10,7 @@ use super::remote::{RemoteInbox, RemoteSource};
 use super::{AfterSend, Existing, InboxConfig, Selection, SourceConfig};
 use crate::connect::{FileFeed, Flaw, Gait, Inbox, List, Need, Origin, Parsed, Profile, Settings, Shared, Span};
 use crate::remote::{self, Folder};
-use crate::{Finding, Sink, Source, Writer};
+use crate::{Finding, Share, Sink, Source, Writer};
 
 pub(crate) const SETTLE: Duration = Duration::from_secs(2);
 
@@ -58,6 +58,7 @@ impl SourceKeys {
             settle: self.settle.map_or(SETTLE, |settle| settle.0.0),
             after_send: self.after_send,
             small_batches: None,
+            share: Share::WHOLE,
         };
         config.validate().map(|()| config)
     }
@@ -94,8 +95,8 @@ impl FileFeed for SourceConfig {
         self.check()
     }
 
-    fn open(&self, state: &Path, small_batches: Option<u64>) -> crate::Result<Box<dyn Source>> {
-        Self { small_batches, ..self.clone() }.open(&state.join("files.db"))
+    fn open(&self, state: &Path, small_batches: Option<u64>, share: Share) -> crate::Result<Box<dyn Source>> {
+        Self { small_batches, share, ..self.clone() }.open(&state.join("files.db"))
     }
 }
 

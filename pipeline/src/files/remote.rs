@@ -7,7 +7,7 @@ use super::sink::FileSink;
 use super::source::FileSource;
 use crate::connect::{FileFeed, Gait, Inbox, Need, Profile};
 use crate::remote::Folder;
-use crate::{Finding, Result, Sink, Source, Writer};
+use crate::{Finding, Result, Share, Sink, Source, Writer};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct RemoteSource {
@@ -36,8 +36,8 @@ impl FileFeed for RemoteSource {
         vec![self.folder.check_source(self.config.after_send == AfterSend::Delete)]
     }
 
-    fn open(&self, state: &Path, small_batches: Option<u64>) -> Result<Box<dyn Source>> {
-        let config = SourceConfig { small_batches, ..self.config.clone() };
+    fn open(&self, state: &Path, small_batches: Option<u64>, share: Share) -> Result<Box<dyn Source>> {
+        let config = SourceConfig { small_batches, share, ..self.config.clone() };
         Ok(Box::new(FileSource::open_remote(&self.folder, None, &config, &state.join("files.db"))?))
     }
 }

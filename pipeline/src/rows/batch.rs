@@ -49,13 +49,7 @@ impl RowBatch {
     }
 
     pub(crate) fn finished(&self) -> Vec<Item> {
-        let item = |digest: &Digest| Item {
-            name: self.table.name.to_string(),
-            rows: Some(digest.rows),
-            bytes: digest.bytes,
-            hash: hex::encode(digest.hash),
-        };
-        self.ends_load.iter().map(item).collect()
+        self.ends_load.iter().map(|digest| digest.item(&self.table.name)).collect()
     }
 
     pub(crate) fn begins_unit(&self) -> bool {
@@ -162,6 +156,10 @@ pub(super) struct Digest {
 }
 
 impl Digest {
+    pub(super) fn item(&self, table: &Name) -> Item {
+        Item { name: table.to_string(), rows: Some(self.rows), bytes: self.bytes, hash: hex::encode(self.hash) }
+    }
+
     pub(super) fn add(&mut self, rows: &Rows) {
         self.rows += rows.count as u64;
         self.bytes += rows.encoded.len() as u64;

@@ -43,6 +43,11 @@ pub(super) trait ChangeLog: Send {
     /// Lets go of whatever was kept, and keeps the log from now on. Returns where that is.
     fn establish(&mut self) -> Result<Offset>;
 
+    /// Cuts off any other reader of the job's log, such as a node that has frozen.
+    fn evict(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Says why, if the log can no longer be read from `from`: "replication slot x was dropped".
     fn gap(&mut self, from: Offset) -> Result<Option<String>>;
 

@@ -12,7 +12,7 @@ use super::keeper::KeyRange;
 use super::pattern::Pattern;
 use super::schema::{Name, Table};
 use super::source::archive::{self, Archive, By, Sample};
-use super::source::{self, Replica, TableSource};
+use super::source::{self, Replica, Shard, TableSource};
 use crate::{Error, ErrorKind, Finding, Result, Source};
 
 /// A job's source. `docs/modes.md` is the manual.
@@ -47,6 +47,10 @@ pub struct SourceConfig {
     pub small_batches: Option<(usize, usize)>,
     /// The caller goes on to [`Source::extend`] each pass, so the log is not hung up on between them.
     pub lingers: bool,
+    /// Only this part is read, since other nodes read the rest.
+    pub shard: Option<Shard>,
+    /// Another node may take the job over at any moment, with nothing of this one's spool.
+    pub changes_hands: bool,
     /// For mode `archive`.
     pub archiving: Archiving,
 }
@@ -171,6 +175,8 @@ impl SourceConfig {
             appends: false,
             small_batches: None,
             lingers: false,
+            shard: None,
+            changes_hands: false,
             archiving: Archiving::default(),
         }
     }

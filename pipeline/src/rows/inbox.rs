@@ -6,9 +6,9 @@ use super::keeper::{Keeper, Search};
 use super::pattern::Pattern;
 use super::reject::{Reject, RejectFilter, Retried};
 use super::schema::{Name, Table};
-use super::sink::{self, TableSink};
+use super::sink::{self, Gathered, Roll, TableSink};
 use super::terms::Terms;
-use crate::{Finding, Result, Sink, Writer};
+use crate::{Finding, Item, Result, Sink, Writer};
 
 /// An inbox for rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,6 +57,21 @@ impl InboxConfig {
     /// [`Unavailable`](crate::ErrorKind::Unavailable).
     pub fn open(&self, writer: &Writer) -> Result<Box<dyn Sink>> {
         Ok(Box::new(TableSink::open(self, writer)?))
+    }
+
+    /// As [`open`](Self::open), for a stream of one unit that stays unseen until [`gather`](Self::gather) publishes it.
+    pub fn open_shard(&self, writer: &Writer) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(TableSink::open_shard(self, writer)?))
+    }
+
+    /// Publishes the shards of `asker`'s job together, once they are all in. `expect` hears of them just before.
+    pub fn gather(
+        &self,
+        asker: &Writer,
+        roll: &Roll,
+        expect: &mut dyn FnMut(Vec<Item>) -> Result<()>,
+    ) -> Result<Gathered> {
+        sink::gather(self, asker, roll, expect)
     }
 
     /// Passes on the rejects in the inbox's tables, oldest first.

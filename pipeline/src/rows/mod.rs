@@ -72,6 +72,8 @@ pub use lookup::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, 
 pub use pattern::{covers, validate_patterns};
 pub use reject::{Reject, RejectFilter, Retried};
 pub use search::{Cluster, SearchInbox, SearchSource};
+pub use sink::{Gathered, Roll};
+pub use source::{Cut, Shard, Snapshot, Survey};
 pub use terms::{OnError, Write};
 pub use verify::{Ask, Comparison, Difference, Outlook, Repair, Verdict};
 

@@ -38,6 +38,16 @@ pub(super) trait Reader: Send {
         Ok(Vec::new())
     }
 
+    /// The name by which other connections can take up this one's snapshot while it lasts, if they can.
+    fn export(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// As `begin`, under a snapshot that was exported. Returns false, and has not begun, if that is gone.
+    fn begin_at(&mut self, _snapshot: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Keeps these tables as the snapshot has them, and lets go of those held before. A few hundred at most.
     fn hold(&mut self, _tables: &[&Description]) -> Result<()> {
         Ok(())
@@ -186,6 +196,11 @@ pub(super) trait Dialect: Sync {
         format!("({}) IN (SELECT {} FROM {from})", stored.join(", "), logged.join(", "))
     }
 
+    /// A number of up to 32 bits that depends on the value alone, but not on its letter case or trailing spaces.
+    fn hash(&self, _column: &Column, _stored: &str) -> Option<String> {
+        None
+    }
+
     /// A cursor column of times, in a form that compares in the order of time with a `time_literal`.
     fn time(&self, column: &str) -> String {
         column.to_owned()
@@ -255,9 +270,9 @@ pub(super) trait Capture: Send {
     /// Runs a statement on the log.
     fn execute(&mut self, sql: &str) -> Result<()>;
 
-    /// Gives `round` to every committed entry that has none.
-    fn claim(&mut self, round: i64) -> Result<()> {
-        self.execute(&format!("UPDATE {} SET round = {round} WHERE round IS NULL", self.log()))
+    /// Gives `round` to every committed entry that meets `condition`.
+    fn claim(&mut self, round: i64, condition: &str) -> Result<()> {
+        self.execute(&format!("UPDATE {} SET round = {round} WHERE {condition}", self.log()))
     }
 
     /// Deletes the entries of rounds 1 to `round`.

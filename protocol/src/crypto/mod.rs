@@ -6,9 +6,11 @@
 mod cipher;
 mod keyring;
 mod keys;
+mod locker;
 #[cfg(test)]
 mod tests;
 
 pub use cipher::{Cipher, Passphrase};
 pub use keyring::{Keyring, OpenedNote, Peer, SealError};
 pub use keys::{KeyError, PublicKey, SecretKey};
+pub use locker::Locker;

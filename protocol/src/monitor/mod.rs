@@ -4,6 +4,7 @@
 //! so a reader skips fields that it does not know, and reads a kind that it does not know as `Unknown`. None of these
 //! holds a secret, and only previews and lookups hold the values of rows.
 
+mod cluster;
 mod command;
 mod event;
 mod lookup;
@@ -11,6 +12,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use cluster::*;
 pub use command::*;
 pub use event::*;
 pub use lookup::*;

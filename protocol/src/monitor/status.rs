@@ -28,6 +28,9 @@ pub struct Heartbeat {
     /// What comes to it over one-way paths, and stands still. The oldest 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<Gap>,
+    /// If it is a worker in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<super::Cluster>,
     pub jobs: Vec<Job>,
     pub inboxes: Vec<Inbox>,
     pub exports: Vec<Export>,

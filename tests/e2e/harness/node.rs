@@ -9,6 +9,7 @@ use std::process::Command;
 use ferry_node::Folder;
 use ferry_node::control::{Client, Reply, Request};
 use ferry_node::report::{State, Status};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::{Running, ferry, files_below, new_address, put, wait_for};
@@ -144,6 +145,15 @@ impl Node {
         let mut process = self.process.take().unwrap();
         process.terminate();
         self.keep_log(&process.exits(0));
+    }
+
+    /// As a machine that is suspended: its connections stay open, and nothing answers.
+    pub(crate) fn freeze(&self) {
+        self.process.borrow().as_ref().unwrap().signal(Signal::STOP);
+    }
+
+    pub(crate) fn thaw(&self) {
+        self.process.borrow().as_ref().unwrap().signal(Signal::CONT);
     }
 
     pub(crate) fn crash(&self) {

@@ -43,13 +43,14 @@ use super::disk::CHUNK_BYTES;
 use super::name::Name;
 use super::wire::{Chunk, Content, Entry, FileBatch, Flags, Header};
 use crate::remote::Folder;
-use crate::{Batch, Cursor, Error, ErrorKind, Pass, Remark, Result, Source, Tally};
+use crate::{Batch, Cursor, Error, ErrorKind, Pass, Remark, Result, Share, Source, Tally};
 
 const BATCH_ENTRIES: usize = 1000;
 
 pub(super) struct FileSource {
     site: Box<dyn Site>,
     include: Include,
+    share: Share,
     settle: Duration,
     deletes: bool,
     /// A file that is larger goes in chunks.
@@ -94,6 +95,7 @@ impl FileSource {
         Ok(Self {
             site,
             include: Include::new(&config.include)?,
+            share: config.share,
             settle: config.settle,
             deletes: config.after_send == AfterSend::Delete,
             batch_bytes: config.small_batches.unwrap_or(CHUNK_BYTES).clamp(1, CHUNK_BYTES),
@@ -110,6 +112,7 @@ impl FileSource {
         self.ledger.save()?;
         let scan = Scan {
             include: &self.include,
+            share: self.share,
             settle: self.settle,
             deletes: self.deletes,
             disregard_through: self.place.reloading_through,

@@ -10,7 +10,7 @@ use super::remarks::Remarks;
 use super::site::Site;
 use crate::files::name::Name;
 use crate::files::stamp::Stamp;
-use crate::{Error, ErrorKind, Result, Tally};
+use crate::{Error, ErrorKind, Result, Share, Tally};
 
 /// A job's `include` patterns.
 pub(crate) struct Include(GlobSet);
@@ -48,6 +48,7 @@ impl Include {
 
 pub(super) struct Scan<'a> {
     pub include: &'a Include,
+    pub share: Share,
     pub settle: Duration,
     pub deletes: bool,
     /// Lines up to this one do not count as sent.
@@ -85,7 +86,7 @@ impl Scan<'_> {
 
     /// Lists a folder after its contents, whose arrival would move its modification time again.
     pub(super) fn folder(&mut self, name: &Name, stamp: &Stamp, contents: Outcome) -> Result<Outcome> {
-        if contents == Outcome::Skipped && !self.include.is_everything() {
+        if contents == Outcome::Skipped && !(self.include.is_everything() && self.share.has(name.as_bytes())) {
             return Ok(Outcome::Skipped);
         }
         let latest = self.ledger.latest(name)?;
@@ -110,6 +111,9 @@ impl Scan<'_> {
         is_as_sent: impl FnOnce(&Line) -> bool,
         wait: impl FnOnce(Duration) -> Result<Duration>,
     ) -> Result<Outcome> {
+        if !self.share.has(name.as_bytes()) {
+            return Ok(Outcome::Skipped);
+        }
         let latest = self.ledger.latest(name)?;
         if let Some(line) = self.if_sent(&latest)
             && is_as_sent(line)

@@ -48,6 +48,7 @@ impl Rig {
                 settle: Duration::ZERO,
                 after_send: AfterSend::Keep,
                 small_batches: None,
+                share: crate::Share::WHOLE,
             },
             inbox: InboxConfig { path: inbox, existing: Existing::Replace },
             home,

@@ -184,6 +184,7 @@ impl DataSource {
             settle: self.settle,
             after_send: self.after_send,
             small_batches: None,
+            share: crate::Share::WHOLE,
         }
     }
 }

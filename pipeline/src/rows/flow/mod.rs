@@ -44,7 +44,7 @@ use super::database::findings;
 use super::pattern::Pattern;
 use super::schema::{Name, Table};
 use super::terms::{Terms, Write};
-use super::{Database, Feed, Mode, OnError};
+use super::{Database, Feed, Mode, OnError, Survey};
 use crate::connect::Gait;
 use crate::{Error, ErrorKind, Finding, Pass, Result, Source};
 use chain::Purpose;
@@ -116,6 +116,25 @@ impl Flow {
         }
         let input = flow.input.open(state)?;
         Ok(Box::new(Run::new(flow, input, state, Purpose::Run)))
+    }
+
+    /// Why its rows cannot be shared out among several nodes, if they cannot.
+    pub fn why_unsplittable(&self) -> Option<&'static str> {
+        match &self.input {
+            Input::Feed(_) => Some("only a database's tables and files as they are can be split"),
+            Input::Tables(tables) if tables.query.is_some() => Some("a query cannot be split"),
+            Input::Tables(tables) if tables.mode.follows_changes() => Some("changes must stay in their order"),
+            _ if self.steps.iter().any(|step| step.action.remembers()) => Some("`sql` and `dedupe` need all the rows"),
+            Input::Tables(_) => None,
+        }
+    }
+
+    /// Looks at the tables that a run in `shards` will read. `None` if it reads something else.
+    pub fn survey(&self, shards: u32) -> Result<Option<Survey>> {
+        let Input::Tables(tables) = &self.input else { return Ok(None) };
+        // No shard sees all the tables, and so none would notice two that clash.
+        self.describe()?;
+        Survey::take(tables, shards).map(Some)
     }
 
     /// Passes every row through the steps, and sends none. `scratch` is an empty folder.

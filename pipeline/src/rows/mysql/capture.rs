@@ -152,8 +152,8 @@ impl Capture for MysqlCapture {
         self.session.run(sql).map(drop).explain(|| format!("change table {}", self.log))
     }
 
-    fn claim(&mut self, round: i64) -> Result<()> {
-        self.change_entries("round IS NULL", |entries| format!("UPDATE {entries} SET entry.round = {round}"))
+    fn claim(&mut self, round: i64, condition: &str) -> Result<()> {
+        self.change_entries(condition, |entries| format!("UPDATE {entries} SET entry.round = {round}"))
     }
 
     fn prune(&mut self, round: i64) -> Result<()> {

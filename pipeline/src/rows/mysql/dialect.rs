@@ -59,6 +59,10 @@ impl Dialect for MysqlDialect {
         })
     }
 
+    fn hash(&self, _column: &Column, stored: &str) -> Option<String> {
+        Some(format!("crc32(lower(rtrim({stored})))"))
+    }
+
     fn is_same(&self, column: &Column, stored: &str, logged: &str) -> String {
         match types::collation(&column.mysql_type) {
             Some(_) => format!("{stored} = {logged} AND CAST({stored} AS BINARY) = CAST({logged} AS BINARY)"),

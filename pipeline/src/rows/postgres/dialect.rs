@@ -26,6 +26,10 @@ impl Dialect for Postgres {
         format!("E'{text}'")
     }
 
+    fn hash(&self, _column: &Column, stored: &str) -> Option<String> {
+        Some(format!(r#"abs(hashtext(lower(rtrim({stored}::text COLLATE "C")))::int8)"#))
+    }
+
     fn is_same(&self, column: &Column, stored: &str, logged: &str) -> String {
         match column.data_type.kind {
             Kind::Text | Kind::PaddedText | Kind::Decimal | Kind::Interval => {

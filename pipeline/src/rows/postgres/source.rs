@@ -116,17 +116,28 @@ impl Reader for PostgresReader {
         self.client.batch_execute("ROLLBACK").explain(|| "end the snapshot".into())
     }
 
-    fn fork(&mut self, count: usize) -> Result<Vec<Box<dyn Reader>>> {
-        let doing = || "share the snapshot".into();
+    fn export(&mut self) -> Result<Option<String>> {
         let exported = self.client.query_one("SELECT pg_export_snapshot()", &[]);
-        let snapshot: String = exported.and_then(|row| row.try_get(0)).explain(doing)?;
-        let join = format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}", Postgres.literal(Value::Text(&snapshot)));
-        let fork = |_| {
+        exported.and_then(|row| row.try_get(0)).explain(|| "share the snapshot".into())
+    }
+
+    fn begin_at(&mut self, snapshot: &str) -> Result<bool> {
+        let join = format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}", Postgres.literal(Value::Text(snapshot)));
+        match self.client.batch_execute(&join) {
+            Err(error) if error.as_db_error().is_some() => self.end().map(|()| false),
+            joined => joined.map(|()| true).explain(|| "share the snapshot".into()),
+        }
+    }
+
+    fn fork(&mut self, count: usize) -> Result<Vec<Box<dyn Reader>>> {
+        let (snapshot, mut forks) = (self.export()?.unwrap_or_default(), Vec::<Box<dyn Reader>>::new());
+        for _ in 0..count {
             let mut fork = Self::connect(&self.config)?;
-            fork.client.batch_execute(&join).explain(doing)?;
-            Ok(Box::new(fork) as Box<dyn Reader>)
-        };
-        (0..count).map(fork).collect()
+            if fork.begin_at(&snapshot)? {
+                forks.push(Box::new(fork));
+            }
+        }
+        Ok(forks)
     }
 
     /// Locks out `TRUNCATE` and `ALTER TABLE`, which a snapshot does not hide.

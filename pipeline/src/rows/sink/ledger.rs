@@ -19,8 +19,8 @@ const FORMAT: i64 = 1;
 /// Held while Ferry's own tables are created, joined or dropped.
 const LOCK: &str = "_ferry";
 
-const STREAMS: OwnName = OwnName("_ferry_streams");
-const LOADS: OwnName = OwnName("_ferry_loads");
+pub(super) const STREAMS: OwnName = OwnName("_ferry_streams");
+pub(super) const LOADS: OwnName = OwnName("_ferry_loads");
 pub(super) const CLAIMS: OwnName = OwnName("_ferry_tables");
 pub(super) const REJECTS: OwnName = OwnName("_ferry_rejects");
 
@@ -118,9 +118,15 @@ impl Ledger<'_> {
             return Ok(Stream { position: Position { closed: true, ..Position::default() }, revision: 0 });
         }
         rivals.iter().filter(|(_, _, closed)| !closed).try_for_each(|(rival, ..)| self.close(rival))?;
-        let row = [Text(&writer.stream), Int(FORMAT), origin, job, shard, Int(epoch), Blob(&[])];
-        self.0.execute(&format!("INSERT INTO {STREAMS} VALUES (?, ?, ?, ?, ?, ?, 0, 0, 0, ?, 0, 0, '')"), &row)?;
-        Ok(Stream::default())
+        self.insert(&writer.stream, writer, writer.shard.into(), epoch).map(|()| Stream::default())
+    }
+
+    /// A row of the writer's job.
+    pub(super) fn insert(&mut self, id: &str, writer: &Writer, shard: i64, epoch: i64) -> Result<()> {
+        let row = [Text(id), Int(FORMAT), Text(&writer.origin), Text(&writer.job), Int(shard), Int(epoch), Blob(&[])];
+        self.0
+            .execute(&format!("INSERT INTO {STREAMS} VALUES (?, ?, ?, ?, ?, ?, 0, 0, 0, ?, 0, 0, '')"), &row)
+            .map(drop)
     }
 
     fn stream(&mut self, id: &str) -> Result<Option<Stream>> {
@@ -313,7 +319,7 @@ pub(super) fn exists(store: &mut dyn Store, from: &str) -> Result<bool> {
     Ok(!select(store, &sql, &[], |_| Some(()))?.is_empty())
 }
 
-fn signed(number: u64) -> Result<i64> {
+pub(super) fn signed(number: u64) -> Result<i64> {
     let cause = "a stream's position or epoch is too large to store";
     number.try_into().map_err(|_| Error::new(ErrorKind::BadData, cause, "cancel the job and run it again"))
 }

@@ -13,6 +13,7 @@ mod backlog;
 mod claim;
 mod evolution;
 mod fresh;
+mod gather;
 mod held;
 mod ledger;
 mod load;
@@ -30,6 +31,8 @@ pub(super) use appraise::{appraise, locate};
 pub(super) use archive::find;
 use backlog::Backlog;
 pub(super) use evolution::holds;
+pub(super) use gather::gather;
+pub use gather::{Gathered, Roll};
 use ledger::{Ledger, Stream};
 use policy::Policy;
 use quarantine::Quarantine;
@@ -78,8 +81,15 @@ impl TableSink {
         }
         let backlog = Backlog::resumed((!loads.is_empty()).then(|| Unit::resumed(stream.position.applied, loads)));
         let quarantine = Quarantine::new(writer, config.one_off);
-        let shop = Workshop { store, policy, stagings, quarantine, links: None };
+        let shop = Workshop { store, policy, stagings, quarantine, links: None, is_shard: false };
         Ok(Self { shop, stream, backlog, in_transaction: false, failure: None, installed })
+    }
+
+    /// Its unit is not published, but held for [`gather`].
+    pub(super) fn open_shard(config: &InboxConfig, writer: &Writer) -> Result<Self> {
+        let mut sink = Self::open(config, writer)?;
+        sink.shop.is_shard = true;
+        Ok(sink)
     }
 
     /// Runs `work` in the stream's transaction, which it begins if need be.

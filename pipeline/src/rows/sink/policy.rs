@@ -179,7 +179,8 @@ impl Policy {
             None => return Err(may_not_create(&target)),
         };
         let fields = self.fields(source, &table, slots, terms)?;
-        let (Writer { origin, job, .. }, origin_column) = (self.writer.clone(), terms.origin_column.clone());
+        let (job, origin_column) = (self.writer.job.clone(), terms.origin_column.clone());
+        let origin = own.map_or(&self.writer.origin, |own| &own.origin).clone();
         let claim =
             Claim { origin, job, origin_column, created, is_archive: terms.family.is_some(), source: source.clone() };
         Ok(Plan {
@@ -221,7 +222,7 @@ impl Policy {
     }
 
     pub(super) fn owns(&self, claim: &Claim) -> bool {
-        (&claim.origin, &claim.job) == (&self.writer.origin, &self.writer.job)
+        claim.job == self.writer.job && [&self.writer.origin, Writer::ANY_SHARD].contains(&claim.origin.as_str())
     }
 
     /// Refuses a table that is another job's, or else the two would silently erase each other's rows.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::fresh::insert_fresh_rows;
+use super::gather::hold;
 use super::held::{MAX_HELD_BYTES, weight};
 use super::ledger::{Ledger, REJECTS, exists};
 use super::load::{Load, first_row_of};
@@ -26,6 +27,8 @@ pub(super) struct Workshop {
     pub quarantine: Quarantine,
     /// As the last unit found them.
     pub links: Option<Links>,
+    /// The unit is one shard's, and waits for the others.
+    pub is_shard: bool,
 }
 
 /// One of the source's units, or several of a log's that follow each other.
@@ -194,11 +197,15 @@ impl Unit {
 
     /// Returns a summary of the rows that went to quarantine, if any did.
     pub(super) fn publish(mut self, shop: &mut Workshop, number: u64) -> Result<Option<String>> {
+        if shop.is_shard {
+            self.save(shop)?;
+            return hold(shop.store.as_mut(), &shop.policy.writer).map(|()| None);
+        }
         if self.has_only_merges_of_distinct_tables() {
             self.loads.iter_mut().try_for_each(|load| insert_fresh_rows(shop, load))?;
         }
         self.stage_held(shop)?;
-        let Workshop { store, policy, stagings, quarantine, links } = shop;
+        let Workshop { store, policy, stagings, quarantine, links, .. } = shop;
         let store = store.as_mut();
         let mut deliveries = Vec::new();
         for load in &self.loads {

@@ -18,6 +18,7 @@ use crate::rows::value::Value;
 pub(super) struct Log {
     pub capture: Box<dyn Capture>,
     prefix: String,
+    changes_hands: bool,
 }
 
 /// Kept in the log itself, negated, so that whatever empties or restores the log shows in them.
@@ -32,7 +33,7 @@ pub(super) struct Rounds {
 impl Log {
     pub(super) fn connect(config: &SourceConfig) -> Result<Self> {
         let prefix = format!("_ferry_{}", short_hash(config.owner.as_bytes()));
-        Ok(Self { capture: config.database.connector().capture(&prefix)?, prefix })
+        Ok(Self { capture: config.database.connector().capture(&prefix)?, prefix, changes_hands: config.changes_hands })
     }
 
     pub(super) fn tag(&self, table: &Table) -> String {
@@ -71,9 +72,19 @@ impl Log {
         Ok(self.capture.integers(&sql)?.concat().contains(&1))
     }
 
-    pub(super) fn claim(&mut self, rounds: Rounds, round: i64) -> Result<()> {
+    /// Returns the new round.
+    pub(super) fn claim(&mut self, rounds: Rounds) -> Result<i64> {
+        let (mut round, mut condition) = (rounds.claimed + 1, "round IS NULL".to_owned());
+        // A node that froze here must not wake to file new entries under a round that its successor has read. So no
+        // two choose the same round, and only the latest can be given.
+        if self.changes_hands {
+            round = round.max(jiff::Timestamp::now().as_millisecond());
+            let (log, id) = (self.capture.log(), rounds.ids[0]);
+            condition +=
+                &format!(" AND EXISTS (SELECT 1 FROM {log} mark WHERE mark.id = {id} AND mark.round = {})", -round);
+        }
         self.mark(rounds.ids[0], round)?;
-        self.capture.claim(round)
+        self.capture.claim(round, &condition).map(|()| round)
     }
 
     pub(super) fn prune(&mut self, round: i64) -> Result<()> {
@@ -87,7 +98,8 @@ impl Log {
     }
 
     fn mark(&mut self, id: i64, round: i64) -> Result<()> {
-        self.capture.execute(&format!("UPDATE {} SET round = {} WHERE id = {id}", self.capture.log(), -round))
+        let (log, mark) = (self.capture.log(), -round);
+        self.capture.execute(&format!("UPDATE {log} SET round = {mark} WHERE id = {id} AND round >= {mark}"))
     }
 
     /// What the reader's snapshot has in the log after `round`. Entries not yet claimed count too, so that the

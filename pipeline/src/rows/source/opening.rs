@@ -80,10 +80,13 @@ impl Job {
         };
         *self.cancellers.lock() = vec![reader.canceller()];
         let asked = Instant::now();
-        let oldest = if mode == Mode::Incremental { reader.oldest_transaction()? } else { Duration::ZERO };
+        let mut oldest = if mode == Mode::Incremental { reader.oldest_transaction()? } else { Duration::ZERO };
         let outset = match mode {
             Mode::Trigger => self.open_log(reader.as_mut(), &mut place, reload, pass)?,
-            _ => reader.begin().map(|()| None)?,
+            _ => {
+                oldest = oldest.max(self.take_snapshot(reader.as_mut())?);
+                None
+            }
         };
         let lookback = self.config.lookback.unwrap_or(SourceConfig::DEFAULT_LOOKBACK);
         let horizon = Horizon { now: Timestamp::now(), delay: lookback.saturating_add(oldest + asked.elapsed()) };
@@ -99,7 +102,9 @@ impl Job {
                     widen_reload(&self.config, reader.as_mut(), &mut chosen, &mut self.notes)?;
                 }
                 chosen.retain(|chosen| mode != Mode::Full || !reload || chosen.reloads);
-                Outset { plan: Plan::new(&self.config, reader.as_mut(), &chosen)?, changes: None, round: 0 }
+                let mut plan = Plan::new(&self.config, reader.as_mut(), &chosen)?;
+                self.config.shard.iter().for_each(|shard| shard.narrow_plan(&mut plan, reader.dialect(), mode));
+                Outset { plan, changes: None, round: 0 }
             }
         };
 
@@ -118,6 +123,17 @@ impl Job {
         let mut reading = Reading { readers, plan, mode, start, horizon, changes, resends, appends, settled, from };
         reading.hold(reading.from.table)?;
         Ok(Some((reading, expected)))
+    }
+
+    /// Takes up the one that the run's shards share, or else a new one. Says how old a transaction that it misses may be.
+    fn take_snapshot(&mut self, reader: &mut dyn Reader) -> Result<Duration> {
+        if let Some(snapshot) = self.config.shard.as_ref().and_then(|shard| shard.snapshot.as_ref()) {
+            if reader.begin_at(&snapshot.name)? {
+                return Ok(Timestamp::now().duration_since(snapshot.misses_since).unsigned_abs());
+            }
+            self.notes.push("the run's snapshot was lost, so some shards have their rows as they stood later".into());
+        }
+        reader.begin().map(|()| Duration::ZERO)
     }
 
     /// Triggers are in place before a round is claimed, and that comes before the snapshot. So whatever the snapshot
@@ -142,8 +158,7 @@ impl Job {
             if !triggers.log.has_entries_after(read)? {
                 return Ok(None);
             }
-            let round = rounds.claimed + 1;
-            triggers.log.claim(rounds, round)?;
+            let round = triggers.log.claim(rounds)?;
             reader.begin()?;
             let mut changes = triggers.log.changes(reader, read)?;
             if !changes.tags.keys().any(|tag| tables.contains_key(tag)) {
@@ -174,8 +189,7 @@ impl Job {
             notes.extend(blind_spots(reader, &chosen.iter().map(|chosen| &chosen.name).collect::<Vec<_>>())?);
         }
         place.settled.round = read.max(rounds.pruned);
-        let round = rounds.claimed + 1;
-        triggers.log.claim(rounds, round)?;
+        let round = triggers.log.claim(rounds)?;
         reader.begin()?;
         let plan = Plan::new(config, reader, &chosen)?;
         if plan.fingerprint != before.fingerprint {

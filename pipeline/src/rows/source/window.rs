@@ -158,14 +158,14 @@ pub(super) fn condition(gauges: &[Gauge], marks: &[Mark], dialect: &dyn Dialect)
 }
 
 /// To the second, in the session's zone, which is UTC. `None` for infinity, a date of zeros or one before year 1.
-fn time_of(key: &Key) -> Option<DateTime> {
+pub(super) fn time_of(key: &Key) -> Option<DateTime> {
     match key.first() {
         Value::Text(text) if !text.ends_with("BC") => text.get(..19).unwrap_or(text).parse().ok(),
         _ => None,
     }
 }
 
-fn time_text(time: DateTime) -> String {
+pub(super) fn time_text(time: DateTime) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 

@@ -1,7 +1,7 @@
 //! SQLite's SQL.
 
 use crate::rows::reader::{Dialect, Syntax};
-use crate::rows::schema::Column;
+use crate::rows::schema::{Column, Kind};
 use crate::rows::value::Value;
 
 pub(super) struct Sqlite;
@@ -24,6 +24,11 @@ impl Dialect for Sqlite {
             Value::RawText(bytes) => format!("+CAST(x'{}' AS TEXT)", hex::encode(bytes)),
             Value::Bytes(bytes) => format!("x'{}'", hex::encode(bytes)),
         }
+    }
+
+    /// SQLite has no hash. A remainder by a large prime does for integers.
+    fn hash(&self, column: &Column, stored: &str) -> Option<String> {
+        (column.data_type.kind == Kind::Int64).then(|| format!("abs({stored} % 1000003)"))
     }
 
     fn is_same(&self, _column: &Column, stored: &str, logged: &str) -> String {

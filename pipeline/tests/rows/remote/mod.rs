@@ -97,7 +97,9 @@ impl Rig {
     fn source(&self) -> Box<dyn Source> {
         fs::create_dir_all(self.path("job")).unwrap();
         match &self.origin {
-            Origin::Files(files) => files.open(&self.path("job"), self.small_batches).unwrap(),
+            Origin::Files(files) => {
+                files.open(&self.path("job"), self.small_batches, ferry_pipeline::Share::WHOLE).unwrap()
+            }
             Origin::Rows(_) => self.flow().open(&self.path("job")).unwrap(),
         }
     }

@@ -227,6 +227,12 @@ impl ChangeLog for PostgresLog {
         Ok(Some(format!("replication slot {} {problem}", self.name)))
     }
 
+    fn evict(&mut self) -> Result<()> {
+        let sql = "SELECT count(pg_terminate_backend(active_pid)) FROM pg_replication_slots WHERE slot_name = $1";
+        let name = self.name.clone();
+        self.ask::<i64>("take the replication slot over", sql, &[&name]).map(drop)
+    }
+
     fn tail(&mut self, from: Offset) -> Result<Box<dyn Tail>> {
         // The server would skip ahead without a word.
         if let Some(gap) = self.gap(from)? {

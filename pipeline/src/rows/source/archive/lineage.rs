@@ -73,6 +73,11 @@ impl Lineage {
             let compared = compared.collect();
             members.push(Member { planned, label, parent, link, parents_link, compared, holders: Vec::new() });
         }
+        if let Some(shard) = &config.shard {
+            // Roots that share their keys must share a ledger too.
+            let name = if config.archiving.gathered { String::new() } else { members[0].label.clone() };
+            shard.narrow(&mut members[0].planned, dialect, &name);
+        }
 
         let (root, archiving) = (&members[0], &config.archiving);
         let split = archiving.split.as_ref().map(|(column, by)| Split::new(dialect, root.table(), column, by));

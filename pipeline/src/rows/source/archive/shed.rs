@@ -73,7 +73,11 @@ impl Shedder {
     /// Returns how many rows it went through.
     fn work(&mut self, due: Due, ledger: &Ledger, books: &mut Books) -> Result<u64> {
         let (lot, mut rows) = (&due.lot, 0);
-        let fates = if lot.entries.is_empty() { Vec::new() } else { self.decide(&due, ledger, books)? };
+        let mut fates = if lot.entries.is_empty() { Vec::new() } else { self.decide(&due, ledger, books)? };
+        if self.config.changes_hands {
+            // The node before this one may have deleted them, and its marks are lost.
+            fates.iter_mut().flatten().filter(|fate| **fate == Fate::Vanished).for_each(|fate| *fate = Fate::Deleted);
+        }
         let sum = |wanted: [Fate; 2]| {
             let entries =
                 lot.entries.iter().zip(&fates).filter(|(_, fate)| fate.is_some_and(|it| wanted.contains(&it)));

@@ -59,6 +59,9 @@ impl Session {
         let stopped = Arc::clone(&signals);
         let stop: Canceller = Arc::new(move || stopped.is_stopped.store(true, Ordering::Relaxed));
         *cancellers.lock() = vec![stop, log.canceller(), reader.canceller()];
+        if config.changes_hands {
+            log.evict()?;
+        }
 
         let mut notes = Vec::new();
         let mut chosen = choose(config, reader.as_mut(), &mut notes)?;

@@ -28,6 +28,8 @@ use crate::{Finding, Result};
 /// How often to look for new tables, and for changes that the log does not show.
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
 const TIDY_EVERY: Duration = Duration::from_secs(1);
+/// A successor knows only of the lulls that have been handed on to it, which takes about a second.
+const RIPE_AFTER: Duration = Duration::from_secs(10);
 
 /// Up to this much log is kept for changes that are spooled but not applied, so that `cancel` needs no new copy.
 const MAX_KEPT_FOR_REWIND: Offset = 256 << 20;
@@ -78,11 +80,22 @@ pub(super) struct Upkeep {
     noted: Offset,
     released: Offset,
     confirmed_version: i64,
+    /// An offset that may be released once it has waited long enough, and since when it has.
+    ripening: Option<(Instant, Offset)>,
 }
 
 impl Upkeep {
     pub(super) fn new() -> Self {
-        Self { surveyed: Instant::now(), tidied: Instant::now(), noted: 0, released: 0, confirmed_version: 0 }
+        let now = Instant::now();
+        Self { surveyed: now, tidied: now, noted: 0, released: 0, confirmed_version: 0, ripening: None }
+    }
+
+    /// What may be released now, when the log is `needed` from here. What a session began with is ripe at once.
+    fn ripen(&mut self, needed: Offset) -> Offset {
+        if self.ripening.is_some_and(|(since, _)| since.elapsed() < RIPE_AFTER) {
+            return self.released;
+        }
+        self.ripening.replace((Instant::now(), needed)).map_or(needed, |(_, ripe)| ripe)
     }
 }
 
@@ -224,6 +237,8 @@ impl Session {
         let (applied, spooled) = (*self.signals.applied.lock(), *self.signals.spooled.lock());
         let (upkeep, offset) = (&mut self.upkeep, self.stream.offset);
         upkeep.tidied = Instant::now();
+        let ripe = self.config.changes_hands.then(|| self.logbook.offset_of(applied)).transpose()?;
+        let ripe = ripe.map(|needed| upkeep.ripen(needed.unwrap_or(0)));
         if self.stream.is_between_units() && offset > upkeep.noted.max(self.settled.round) {
             self.logbook.note_lull(self.settled.round, offset, applied.round.min(self.settled.round))?;
             upkeep.noted = offset;
@@ -232,7 +247,7 @@ impl Session {
             self.ledger.confirm(applied.version)?;
         }
         let rewind = self.logbook.offset_of(spooled)?.map(|spooled| spooled - MAX_KEPT_FOR_REWIND);
-        let needed = self.logbook.offset_of(applied)?.max(rewind).unwrap_or(0);
+        let needed = ripe.unwrap_or(self.logbook.offset_of(applied)?.max(rewind).unwrap_or(0));
         if needed.min(offset) > upkeep.released {
             upkeep.released = needed.min(offset);
             match &mut self.stream.tail {

@@ -1,5 +1,7 @@
 //! `ferry status`.
 
+mod cluster;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -48,6 +50,9 @@ pub(crate) fn show(folder: &Folder, json: bool) -> Result<()> {
     let older = status.unconfirmed.len().checked_sub(UNCONFIRMED_SHOWN).filter(|&older| older > 0);
     let older = older.map(|older| remark(format!("and {older} more, which --json lists")));
     section("Sent, unconfirmed", sent.map(|it| vec![it.job.clone(), format!("→ {}", it.to), kept(it)]).chain(older))?;
+    if let Some(it) = &status.cluster {
+        section(format!("Cluster {}", it.name).trim_end(), cluster::rows(it))?;
+    }
     section("Jobs", status.jobs.iter().flat_map(job))?;
     section("Arriving", status.arrivals.iter().map(arrival))?;
     Ok(section("Last runs", status.last_runs.iter().map(last_run))?)

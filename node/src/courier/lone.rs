@@ -1,0 +1,142 @@
+//! `ferry run --shard`: an attempt that an outside scheduler asks for, and whose memory stays on this node.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferry_pipeline::rows::{Gathered, Roll, Shard};
+use ferry_pipeline::{Share, Writer};
+use jiff::Timestamp;
+
+use super::term::{Keeper, Memo};
+use super::{Attempt, Courier, Errand, Term};
+use crate::config::{Job, Options, Targets};
+use crate::petition::Petitioner;
+use crate::report::{Run, State};
+use crate::{Error, Result};
+
+const GLANCE: Duration = Duration::from_millis(50);
+const MEMO: &str = "memo.json";
+
+struct LoneKeeper {
+    ledger: PathBuf,
+    share: Share,
+    /// The run that somebody asked for.
+    run: u64,
+    /// Set if the shards are gathered.
+    round: Option<(String, Targets)>,
+    kept: Memo,
+}
+
+impl Keeper for LoneKeeper {
+    fn ledger(&self) -> &Path {
+        &self.ledger
+    }
+
+    fn recall(&mut self) -> Result<Memo> {
+        let path = self.ledger.join(MEMO);
+        self.kept = match fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Memo::default(),
+            memo => memo.map_err(Error::io(&path))?,
+        };
+        Ok(self.kept.clone())
+    }
+
+    fn keep(&mut self, memo: &Memo) -> Result<()> {
+        let write = || {
+            fs::create_dir_all(&self.ledger)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.ledger)?;
+            file.write_all(&serde_json::to_vec(memo)?)?;
+            file.as_file().sync_all()?;
+            file.persist(self.ledger.join(MEMO))?;
+            File::open(&self.ledger)?.sync_all()
+        };
+        if *memo != self.kept {
+            write().map_err(Error::io(&self.ledger))?;
+            self.kept = memo.clone();
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, run: &mut Run, epoch: u64, petitioner: Petitioner<'_>) -> Result<()> {
+        let Some((round, targets)) = self.round.as_ref().filter(|_| run.state.is_success()) else { return Ok(()) };
+        let needed = self.share.count();
+        for (target, to) in (0..).zip(targets.iter()) {
+            let parts = vec![(Term::first_lane(self.share) + target, epoch)];
+            let roll = Roll { round: format!("{needed}/{target}/{round}"), parts, needed, ..Roll::default() };
+            match petitioner.gather(to, self.run, roll)? {
+                Ok((Gathered::Held(held), _)) => {
+                    run.notes.push(format!("{to} holds {held} of {needed} shards, and shows none until all are in"));
+                }
+                Ok((_, trouble)) => run.error = run.error.take().or(trouble),
+                Err(refusal) => run.error = Some(refusal),
+            }
+        }
+        Ok(())
+    }
+
+    /// All shards may be running elsewhere.
+    fn sharers(&self) -> u32 {
+        self.share.count()
+    }
+}
+
+impl Errand {
+    /// The share that it is to send as an attempt. An archive of one node alone has one ledger for all its shards.
+    pub(super) fn lone_share(&self, job: &Job) -> Option<Share> {
+        let whole = job.sharing.as_ref().filter(|sharing| !sharing.is_led).map(|_| (1, 1));
+        let (index, count) = self.options()?.shard.filter(|_| !job.archives() || whole.is_some()).or(whole)?;
+        Share::new(index.checked_sub(1)?, count).filter(|_| !self.is_shard)
+    }
+}
+
+impl Courier {
+    /// Sees to the oldest run, which is of one `share`. Returns how soon to call it again.
+    pub(super) fn run_lone_shard(&mut self, job: &Arc<Job>, share: Share) -> Result<Option<Duration>> {
+        if self.errands.front().is_some_and(|errand| errand.attempt.is_none()) {
+            let attempt = self.start_lone_shard(job, share)?;
+            self.errands.front_mut().into_iter().zip([attempt]).for_each(|(errand, attempt)| {
+                errand.begin();
+                errand.attempt = Some(attempt);
+            });
+        }
+        let Some(errand) = self.errands.front_mut() else { return Ok(None) };
+        let Some(attempt) = &errand.attempt else { return Ok(None) };
+        let (is_finished, seen) = (attempt.courier.is_finished(), attempt.view.borrow().clone());
+        errand.change(|run| {
+            (run.expected, run.read, run.staged, run.subject) = (seen.expected, seen.read, seen.staged, seen.subject);
+            (run.tables, run.accounts, run.notes) = (seen.tables, seen.accounts, seen.notes);
+            (run.waiting, run.refusal, run.is_spool_full) = (seen.waiting, seen.refusal, seen.is_spool_full);
+        });
+        errand.attempt.take_if(|_| is_finished);
+        // An attempt that was given up is followed by another.
+        if is_finished && matches!(seen.state, State::Applied | State::Failed) {
+            let (id, state) = (errand.id, if seen.error.is_some() { State::Failed } else { State::Applied });
+            errand.may_retry = state == State::Failed;
+            return self.end_runs(|errand| errand.id == id, state, seen.error).map(|_| Some(Duration::ZERO));
+        }
+        Ok(Some(GLANCE))
+    }
+
+    fn start_lone_shard(&self, job: &Job, share: Share) -> Result<Attempt> {
+        let errand = self.errands.front().ok_or(Error::Interrupted)?;
+        let options = errand.options().cloned().unwrap_or_default();
+        let is_gathered = job.is_gathered(share.count());
+        let job = job.for_shard(Shard { share, cut: None, snapshot: None, is_gathered });
+        // The tables that this node has written whole are its own.
+        let is_own = job.flow().is_none() || self.passage.is_some();
+        let unnamed = if is_own { &self.harbour.me } else { Writer::ANY_SHARD };
+        let sender = self.harbour.sender_of(&job)?.unwrap_or_else(|| unnamed.to_owned());
+        let keeper = LoneKeeper {
+            ledger: self.harbour.folder.ledger(&self.name).join(format!("{}-of-{}", share.index() + 1, share.count())),
+            share,
+            run: errand.id,
+            round: is_gathered.then(|| (options.round.clone().unwrap_or_default(), job.to.clone())),
+            kept: Memo::default(),
+        };
+        let term = Term::new(&job, sender, Timestamp::now().as_millisecond().max(0) as u64, keeper);
+        Attempt::start(&self.harbour, &self.name, job, term, &Options { round: None, ..options }, errand.view().as_of())
+    }
+}

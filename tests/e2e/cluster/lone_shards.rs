@@ -1,0 +1,64 @@
+//! `ferry run --shard`, with no NATS.
+
+use std::fs;
+
+use super::{Crew, digest};
+use crate::harness::{assert_says, put, start, tree, trio};
+
+#[test]
+fn the_table_switches_when_the_last_shard_of_a_round_is_in() {
+    let Some(crew) = Crew::new("[cluster]\nname = \"plant\"") else { return };
+    let [one, two, three] = &crew.workers;
+    crew.fill(3000);
+    crew.source.execute("CREATE TABLE keyless AS SELECT 1 AS n");
+    crew.job("cluster = true", "tables = [\"*\"]", "");
+    crew.start();
+
+    assert_says(&one.ok("run sync --shard 1/3 --round monday"), &["holds 1 of 3 shards"]);
+    assert_says(&two.ok("run sync --shard 2/3 --round tuesday"), &["holds 1 of 3 shards"]);
+    assert_says(&three.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
+    assert_says(&one.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
+    assert_eq!(digest(&crew.target, "item"), None);
+    assert!(!three.ok("run sync --shard 1/3 --round tuesday").contains("holds"));
+    ["item", "keyless"].into_iter().for_each(|table| crew.assert_same(table));
+    assert_eq!(crew.target.staging_tables(), [""; 0]);
+    two.ok("verify sync");
+}
+
+#[test]
+fn nodes_need_no_name_in_common_and_each_shard_remembers_its_cursor() {
+    let Some(crew) = Crew::new("") else { return };
+    let [one, two, _] = &crew.workers;
+    crew.fill(3000);
+    crew.job("", "tables = [\"item\"]", "");
+    crew.start_only(&[one, two]);
+    let [first, second] = [(one, 1), (two, 2)].map(|(node, shard)| node.spawn(&format!("run sync --shard {shard}/2")));
+    [first, second].iter_mut().for_each(|run| _ = run.exits(0));
+    crew.assert_same("item");
+
+    crew.job("", "tables = [\"item\"]\nmode = \"incremental\"\ncursor = \"id\"", "");
+    let run_both = || [1, 2].map(|shard| one.ok(&format!("run sync --shard {shard}/2"))).concat();
+    run_both();
+    one.crash();
+    crew.add(3001, 3001);
+    assert_says(&run_both(), &["1 row", "nothing"]);
+    crew.assert_same("item");
+    one.ok("verify sync");
+
+    crew.job("", "tables = [\"item\"]\nmode = \"log\"", "");
+    assert_says(&two.fails(2, "run sync --shard 1/2"), &["without --shard"]);
+}
+
+#[test]
+fn each_file_is_one_shards() {
+    let [plant, dmz, hq] = trio();
+    plant.file_job("", "after_send = \"delete\"");
+    (0..20).for_each(|at| _ = put(&plant.path(format!("out/{at}.txt")), b"x"));
+    let all = tree(&plant.path("out"));
+    start([&plant, &dmz, &hq]);
+    plant.ok("run docs --shard 1/2");
+    assert!((1..20).contains(&fs::read_dir(plant.path("out")).unwrap().count()));
+    plant.ok("run docs --shard 2/2");
+    assert_eq!((tree(&hq.path("files")), hq.delivered().len()), (all, 20));
+    assert_eq!(fs::read_dir(plant.path("out")).unwrap().count(), 0);
+}
