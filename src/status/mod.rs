@@ -8,7 +8,8 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use ferry_node::control::{Client, Reply, Request};
 use ferry_node::report::{
-    Arrival, Direction, Gap, JobStatus, LinkStatus, Queue, Run, Status, TableProgress, Unconfirmed, count, describe,
+    Arrival, Cluster, Direction, Gap, JobStatus, LinkStatus, Queue, Run, Status, TableProgress, Unconfirmed, count,
+    describe,
 };
 use ferry_node::{Error, Folder};
 
@@ -53,7 +54,7 @@ pub(crate) fn show(folder: &Folder, json: bool) -> Result<()> {
     if let Some(it) = &status.cluster {
         section(format!("Cluster {}", it.name).trim_end(), cluster::rows(it))?;
     }
-    section("Jobs", status.jobs.iter().flat_map(job))?;
+    section("Jobs", status.jobs.iter().flat_map(|it| job(it, status.cluster.as_ref())))?;
     section("Arriving", status.arrivals.iter().map(arrival))?;
     Ok(section("Last runs", status.last_runs.iter().map(last_run))?)
 }
@@ -106,7 +107,7 @@ fn kept(&Unconfirmed { packets, kept_from, kept_bytes, .. }: &Unconfirmed) -> St
     format!("{}; {kept} can be sent again ({})", count(packets, "packet"), ByteSize(kept_bytes))
 }
 
-fn job(job: &JobStatus) -> Vec<Vec<String>> {
+fn job(job: &JobStatus, cluster: Option<&Cluster>) -> Vec<Vec<String>> {
     let row = |state: String| {
         let to = job
             .to
@@ -116,11 +117,13 @@ fn job(job: &JobStatus) -> Vec<Vec<String>> {
     };
     let times = [("retry at", job.retry_at), ("next at", job.next_run)].into_iter();
     let times = times.filter_map(|(what, time)| Some(format!("{what} {}", local(time?))));
+    let is_elsewhere = cluster.is_some_and(|it| it.jobs.iter().any(|it| it.name == job.name && it.worker.is_some()));
     let state = match (job.is_paused, &job.held, job.watch) {
         (true, ..) => "paused",
         (_, Some(_), _) => "held",
         _ if job.lag.is_some() && job.problem.is_none() => "streaming",
         _ if !job.runs.is_empty() => "running",
+        _ if is_elsewhere => "running in the cluster",
         (.., true) => "watching",
         _ => "idle",
     };

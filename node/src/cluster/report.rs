@@ -47,14 +47,12 @@ impl Report {
 
     /// A table counts once, however many shards have rows of it.
     pub(super) fn add(&mut self, shard: &Self, worker: &str) {
-        let (before, mut again) = (self.read.tables, 0);
         self.expected += Tally { tables: 0, ..shard.expected };
         self.read += shard.read;
         self.staged += shard.staged;
         for table in &shard.tables {
             match self.tables.iter_mut().find(|it| it.table == table.table) {
                 Some(sum) => {
-                    again += u64::from(sum.is_read && table.is_read);
                     sum.rows += table.rows;
                     sum.expected = sum.expected.into_iter().chain(table.expected).reduce(u64::saturating_add);
                     sum.is_read |= table.is_read;
@@ -62,7 +60,9 @@ impl Report {
                 None => self.tables.extend(Some(table.clone()).filter(|_| self.tables.len() < MAX_TABLES)),
             }
         }
-        self.read.tables = before + shard.read.tables.saturating_sub(again);
+        if self.tables.len() < MAX_TABLES {
+            self.read.tables = self.read.tables.min(self.tables.len() as u64);
+        }
         self.staged.tables = self.staged.tables.min(self.read.tables);
         for account in &shard.accounts {
             match self.accounts.iter_mut().find(|it| it.table == account.table) {

@@ -27,6 +27,8 @@ pub(super) fn trouble(error: impl Display) -> Error {
 }
 
 pub(super) async fn connect(nats: &Nats, node: &str) -> Result<Client> {
+    // Other libraries bring in a second provider, and the client does not choose.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut options = ConnectOptions::new().name(format!("ferry {node}")).require_tls(nats.needs_tls);
     // A server that has frozen is left for another well within a lease.
     options =

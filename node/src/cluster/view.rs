@@ -20,6 +20,8 @@ pub(super) struct View {
     shards: Shelf<ShardRecord>,
     /// By node: for how long it has not been heard.
     silences: BTreeMap<String, Duration>,
+    /// The revision up to which it has every write. This worker's own may lie beyond.
+    position: u64,
 }
 
 /// By key, each with its revision.
@@ -85,6 +87,7 @@ impl View {
         revision: u64,
         json: &[u8],
     ) -> serde_json::Result<Option<(Worker, u64)>> {
+        self.position = revision;
         match key.split('.').next() {
             Some("pause") => self.put::<Pause>(key, revision, serde_json::from_slice(json)?),
             Some("job") => self.put::<JobRecord>(key, revision, serde_json::from_slice(json)?),
@@ -106,13 +109,27 @@ impl View {
         self.silences.iter_mut().filter(|(node, _)| *node != me).for_each(|(_, silence)| *silence += period);
     }
 
-    /// For a view that was read anew: who has not been heard since the `old` one stays as silent as they were.
+    /// For a view that was read anew. Who has not been heard since the `old` one stays as silent as they were, and what
+    /// this worker has written meanwhile is not forgotten.
     pub(super) fn inherit(&mut self, old: &Self) {
+        // Otherwise NATS has lost its store, or was restored from a backup.
+        if old.position <= self.position {
+            self.take_later(&old.pauses);
+            self.take_later(&old.jobs);
+            self.take_later(&old.shards);
+        }
         for (key, (revision, pulse)) in &self.pulses {
             if old.pulses.get(key).is_some_and(|(known, _)| known == revision) {
                 self.silences
                     .extend(old.silences.get_key_value(&pulse.worker.node).map(|(node, it)| (node.clone(), *it)));
             }
+        }
+    }
+
+    fn take_later<R: Record>(&mut self, shelf: &Shelf<R>) {
+        let position = self.position;
+        for (key, (revision, record)) in shelf.iter().filter(|(_, (revision, _))| *revision > position) {
+            self.put(key, *revision, record.clone());
         }
     }
 

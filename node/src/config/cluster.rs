@@ -186,6 +186,9 @@ impl Sharing {
             _ if job.profile().path.is_some_and(is_private) => {
                 Some("the job's `path` lies in this node's own folder; name one that all workers share")
             }
+            Origin::Rows(flow) if flow.target.origin_column.is_some() && cluster.name.is_none() => {
+                Some("`origin_column` is filled with the cluster's name; give [cluster] a `name`")
+            }
             _ if cluster.nats.is_none() && job.is_continuous() => {
                 Some("a job that follows changes needs a lease; give [cluster] the `url` of NATS")
             }

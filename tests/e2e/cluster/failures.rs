@@ -22,7 +22,7 @@ fn a_run_outlives_its_leader_and_the_leading_nats_server_and_switches_the_table_
     one.ok("run sync --no-wait");
     wait_for("a first shard", || seen_by(two).shards_done > 0);
     wait_until_busy(one, two);
-    assert_says(&two.ok("status"), &["Cluster one-cluster", "led by one", "of 12 shards done", "running on one"]);
+    assert_says(&two.ok("status"), &["worker one  up", "led by one", "of 12 shards done", "running on one"]);
     one.kill();
     nats.kill(nats.leader_of("KV_ferry").unwrap());
     three.start();

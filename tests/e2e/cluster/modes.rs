@@ -119,7 +119,7 @@ fn an_archive_loses_nothing_with_its_worker_and_knows_the_keys_that_it_deleted()
     run.exits(0);
     assert_eq!(["item", "part"].map(|table| digest(&crew.target, table)), before);
     assert_eq!(crew.source.column("SELECT count(*)::text FROM item"), ["0"]);
-    assert_says(&one.ok("lookup sync 77"), &["\"id\": 77"]);
+    assert_says(&one.ok("lookup sync 77"), &[r#""found":"archive""#, r#""id":77"#]);
 
     crew.source.execute("INSERT INTO item SELECT i, 9, 'reused' FROM generate_series(1, 6000) i");
     crew.job("cluster = true\nshards = 4", archive, "");
