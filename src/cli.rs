@@ -25,6 +25,9 @@ pub(crate) enum Command {
         /// Exit after checking the result
         #[arg(long)]
         once: bool,
+        /// Show three workers that share a job, and one that dies; needs nats-server
+        #[arg(long)]
+        cluster: bool,
         /// The monitor's port on 127.0.0.1; by default any that is free
         #[arg(long, default_value_t = 0, hide_default_value = true)]
         port: u16,

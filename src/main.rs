@@ -50,7 +50,7 @@ fn main() -> ExitCode {
 fn run(Cli { folder, command }: Cli) -> Result<()> {
     let folder = Folder::new(&folder)?;
     match command {
-        Command::Demo { once, port } => demo::run(once, port),
+        Command::Demo { once, cluster, port } => demo::run(once, cluster, port),
         Command::Init { name } => setup::init(&folder, &name),
         Command::Key { action: None } => Ok(say!("{}", ferry_node::keys::newest(&folder)?)?),
         Command::Key { action: Some(KeyAction::Rotate) } => setup::rotate(&folder),

@@ -1,4 +1,4 @@
-//! Three nodes with default settings: plant and hq both dial dmz.
+//! Nodes with default settings: plant, any other origins and hq all dial dmz.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -10,11 +10,12 @@ use ferry_node::report::Status;
 
 use crate::{Server, await_success, free_port, succeed};
 
-const NODES: [&str; 3] = ["plant", "dmz", "hq"];
+const TICKS_PER_SECOND: f64 = 100.0;
 
 pub(crate) struct Ferry {
     root: PathBuf,
-    servers: Vec<Server>,
+    origins: &'static [&'static str],
+    servers: Vec<(&'static str, Server)>,
 }
 
 impl Ferry {
@@ -24,16 +25,32 @@ impl Ferry {
 
     /// With more settings for both links.
     pub(crate) fn start_with(root: &Path, link: &str) -> Result<Self> {
-        let mut ferry = Self { root: root.to_owned(), servers: Vec::new() };
-        let [plant, dmz, hq] = NODES.map(|name| succeed(ferry.at(name).args(["init", name])));
-        let links = ["plant", "hq"].map(|from| format!("[[links]]\nfrom = '{from}'\nto = 'dmz'\n{link}\n")).concat();
-        let routes = format!("{}{}{}address = '127.0.0.1:{}'\n{links}", plant?, hq?, dmz?, free_port()?);
+        Self::start_origins(root, &["plant"], "", [link; 2])
+    }
+
+    /// The first origin is plant. Each has `settings` in its `node.toml` and the first `links`, and hq has the second.
+    pub(crate) fn start_origins(
+        root: &Path,
+        origins: &'static [&'static str],
+        settings: &str,
+        links: [&str; 2],
+    ) -> Result<Self> {
+        let (mut ferry, mut routes) = (Self { root: root.to_owned(), origins, servers: Vec::new() }, String::new());
+        let nodes = [origins, &["hq", "dmz"]].concat();
+        for name in &nodes {
+            routes += &succeed(ferry.at(name).args(["init", name]))?;
+        }
+        routes += &format!("address = '127.0.0.1:{}'\n", free_port()?);
+        for (from, link) in origins.iter().map(|origin| (*origin, links[0])).chain([("hq", links[1])]) {
+            routes += &format!("[[links]]\nfrom = '{from}'\nto = 'dmz'\n{link}\n");
+        }
+        origins.iter().try_for_each(|origin| ferry.append(&format!("{origin}/node.toml"), settings))?;
         fs::write(root.join("hq/node.toml"), "name = 'hq'\n[inboxes.files]\npath = 'files'\nallow = ['plant']\n")?;
         fs::create_dir(ferry.inbox())?;
-        for name in NODES {
+        for name in nodes {
             fs::write(root.join(name).join("routes.toml"), &routes)?;
             let log = File::create(root.join(name).join("node.log"))?;
-            ferry.servers.push(Server(ferry.at(name).arg("node").stderr(log).spawn()?));
+            ferry.servers.push((name, Server(ferry.at(name).arg("node").stderr(log).spawn()?)));
         }
         await_success(ferry.at("plant").args(["trace", "hq"]))?;
         Ok(ferry)
@@ -54,15 +71,19 @@ impl Ferry {
 
     /// With more lines under `[source]`.
     pub(crate) fn table_job_with(&self, name: &str, settings: &str, from: &str, to: &str) -> Result<()> {
-        self.append("plant/node.toml", &format!("[connections.{name}]\nurl = '{from}'\n"))?;
-        self.append(
-            "hq/node.toml",
-            &format!(
-                "[connections.{name}]\nurl = '{to}'\n[inboxes.{name}]\nconnection = '{name}'\nallow = ['plant']\n"
-            ),
-        )?;
-        let job = format!("[source]\nconnection = '{name}'\ntables = ['*']\n{settings}\n[target]\nto = 'hq:{name}'\n");
-        fs::write(self.root.join(format!("plant/jobs/{name}.toml")), job)?;
+        self.table_job_of(name, ["", settings], from, to)
+    }
+
+    /// On every origin, with more lines at the top too.
+    pub(crate) fn table_job_of(&self, name: &str, [top, settings]: [&str; 2], from: &str, to: &str) -> Result<()> {
+        let job =
+            format!("{top}[source]\nconnection = '{name}'\ntables = ['*']\n{settings}\n[target]\nto = 'hq:{name}'\n");
+        for origin in self.origins {
+            self.append(&format!("{origin}/node.toml"), &format!("[connections.{name}]\nurl = '{from}'\n"))?;
+            fs::write(self.root.join(format!("{origin}/jobs/{name}.toml")), &job)?;
+        }
+        let inbox = format!("[inboxes.{name}]\nconnection = '{name}'\nallow = {:?}", self.origins);
+        self.append("hq/node.toml", &format!("[connections.{name}]\nurl = '{to}'\n{inbox}\n"))?;
         // Any command but `status` makes a node take in its edits at once.
         succeed(self.at("hq").args(["trace", "plant"])).map(drop)
     }
@@ -70,7 +91,7 @@ impl Ferry {
     /// Makes hq the monitor, with these lines in its `node.toml`.
     pub(crate) fn watch(&self, settings: &str) -> Result<()> {
         let routes = format!("monitor = 'hq'\n{}", fs::read_to_string(self.root.join("hq/routes.toml"))?);
-        NODES.iter().try_for_each(|name| fs::write(self.root.join(name).join("routes.toml"), &routes))?;
+        self.servers.iter().try_for_each(|(name, _)| fs::write(self.root.join(name).join("routes.toml"), &routes))?;
         self.append("hq/node.toml", settings)
     }
 
@@ -80,19 +101,32 @@ impl Ferry {
 
     /// The bytes of all packets that have crossed plant's link, either way.
     pub(crate) fn traffic(&self) -> Result<u64> {
-        let status: Status = serde_json::from_str(&self.command(&["status", "--json"])?)?;
-        Ok(status.transport.links.iter().map(|link| link.sent + link.received).sum())
+        Ok(self.status()?.transport.links.iter().map(|link| link.sent + link.received).sum())
+    }
+
+    pub(crate) fn status(&self) -> Result<Status> {
+        Ok(serde_json::from_str(&self.command(&["status", "--json"])?)?)
+    }
+
+    /// What each node has used since it started, in its own code and in the kernel.
+    pub(crate) fn processor_seconds(&self) -> Result<Vec<(&str, f64)>> {
+        let seconds = |(name, Server(process)): &(&'static str, Server)| {
+            let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
+            let ticks = stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+            Ok((*name, ticks / TICKS_PER_SECOND))
+        };
+        self.servers.iter().map(seconds).collect()
     }
 
     /// The most memory that each node has held since it started.
     pub(crate) fn peaks(&self) -> Result<String> {
-        let peak = |(name, Server(process)): (&str, &Server)| {
+        let peak = |(name, Server(process)): &(&str, Server)| {
             let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
             let kib =
                 status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()).context("no VmHWM")?;
             Ok(format!("{name} {} MiB", kib.parse::<u64>()?.div_ceil(1024)))
         };
-        Ok(NODES.into_iter().zip(&self.servers).map(peak).collect::<Result<Vec<_>>>()?.join(", "))
+        Ok(self.servers.iter().map(peak).collect::<Result<Vec<_>>>()?.join(", "))
     }
 
     fn append(&self, file: &str, text: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 //! `cargo bench --bench relay -- [CASE]...`
 
 mod archive;
+mod cluster;
 mod crowd;
 mod ferry;
 mod files;
@@ -21,7 +22,7 @@ use tempfile::TempDir;
 /// Works in the folder that it is given.
 type Case = fn(&Path) -> Result<()>;
 
-const CASES: [(&str, Case); 16] = [
+const CASES: [(&str, Case); 18] = [
     ("large", files::large),
     ("small", files::small),
     ("memory", files::memory),
@@ -36,6 +37,8 @@ const CASES: [(&str, Case); 16] = [
     ("thin", streams::thin),
     ("archive", archive::race),
     ("archive-memory", archive::memory),
+    ("cluster", cluster::scaling),
+    ("cluster-cost", cluster::cost),
     ("alert", monitor::alert),
     ("pages", monitor::pages),
 ];

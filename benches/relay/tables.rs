@@ -18,7 +18,7 @@ const ROWS: u64 = 2_000_000;
 pub(crate) const COLUMNS: &str = "id bigint PRIMARY KEY, customer integer NOT NULL, quantity smallint, price decimal(12, 2), \
                        weight double precision, paid boolean, day date, placed timestamp(6), code varchar(32), note text";
 /// Depends on every column of every row, and not on the column types that each tool chooses.
-const DIGEST: &str = "SELECT count(*) || ' ' || sum(hashtext(concat_ws('|', id, customer, quantity, price::numeric(12, 2), \
+pub(crate) const DIGEST: &str = "SELECT count(*) || ' ' || sum(hashtext(concat_ws('|', id, customer, quantity, price::numeric(12, 2), \
                       weight::float8, paid::int, day, placed::timestamp, code, note))) FROM orders";
 const DLT: &str = "import sys, dlt; from dlt.sources.sql_database import sql_table; \
     source, target = (url.replace('postgres:', 'postgresql+psycopg2:') for url in sys.argv[1:]); \
@@ -207,7 +207,7 @@ pub(crate) fn start_postgres() -> Result<Postgres> {
     Ok(server)
 }
 
-fn postgres_orders(server: &Postgres, rows: u64) -> Result<String> {
+pub(crate) fn postgres_orders(server: &Postgres, rows: u64) -> Result<String> {
     let url = server.new_database();
     let fill = format!(
         "CREATE TABLE orders({COLUMNS}); INSERT INTO orders SELECT n, n * 7919 % 100000, n % 50, n % 99991 / 100.0, n / 8.0, \

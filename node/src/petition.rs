@@ -79,7 +79,8 @@ impl Petitioner<'_> {
             // An earlier leader's petition may have been granted, or may be still on its way.
             Ruling::Refused(cause) => match self.ask(to, &withdrawal)? {
                 Ruling::Gathered(published @ Gathered::Published { .. }, trouble) => (published, trouble),
-                _ => return Ok(Err(format!("{to} refused it: {cause}"))),
+                Ruling::Gathered(Gathered::Withdrawn, _) => return Ok(Err(format!("{to} refused it: {cause}"))),
+                _ => return Err(strange_answer(to)),
             },
             Ruling::Cursor(_) => return Err(strange_answer(to)),
         };

@@ -122,6 +122,9 @@ pub struct Run {
     pub is_spool_full: bool,
     /// Why the destination takes no more, until somebody sees to it.
     pub refusal: Option<String>,
+    /// The fault may lie in what was read, so another run may take this one's place.
+    #[serde(skip)]
+    pub(crate) is_data_refused: bool,
     pub notes: Vec<String>,
     /// Why the run has failed, or will have once the rest is delivered.
     pub error: Option<String>,
@@ -226,6 +229,7 @@ impl Run {
             is_held: false,
             is_spool_full: false,
             refusal: None,
+            is_data_refused: false,
             notes: Vec::new(),
             error: None,
             retry_at: None,

@@ -1,5 +1,6 @@
 //! `ferry demo`: three real nodes and the monitor on loopback, set up from `routes.toml` and `examples/`.
 
+mod cluster;
 mod factory;
 mod network;
 mod proof;
@@ -17,8 +18,25 @@ use ferry_node::report::State;
 
 use crate::terminal::{say, section};
 use factory::Factory;
-use network::Network;
+use network::{Blueprint, Network, examples};
 
+const BLUEPRINT: Blueprint = Blueprint {
+    nodes: &["dmz", "plant", "hq"],
+    routes: include_str!("../../routes.toml"),
+    files: &examples!("":
+        "plant/node.toml",
+        "plant/jobs/reports.toml",
+        "plant/jobs/outbox.toml",
+        "plant/jobs/erp.toml",
+        "plant/jobs/readings.toml",
+        "plant/jobs/stock.toml",
+        "plant/jobs/quality.toml",
+        "plant/jobs/prices.toml",
+        "plant/jobs/shipments.toml",
+        "dmz/node.toml",
+        "hq/node.toml"
+    ),
+};
 /// The jobs whose results are compared, and what they move.
 const PROVEN: [(&str, &str); 2] = [("reports", "a folder"), ("erp", "a SQLite database")];
 const TO_WATCH: [[&str; 2]; 5] = [
@@ -32,12 +50,20 @@ const LOGIN: &str = "user link demo --role admin";
 const LOOKUP: &str = "lookup shipments 17";
 const SHIFT_STEP: Duration = Duration::from_secs(1);
 
-pub(crate) fn run(once: bool, port: u16) -> Result<()> {
+pub(crate) fn run(once: bool, is_cluster: bool, port: u16) -> Result<()> {
     // From here on Ctrl-C ends the demo through its destructors, which stop the nodes and remove their folders.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let stop = runtime.block_on(async { crate::stop_signal() })?;
+    if is_cluster {
+        let _network = cluster::show(port)?;
+        if !once {
+            step("The nodes keep running until Ctrl-C")?;
+            runtime.block_on(stop);
+        }
+        return Ok(());
+    }
 
-    let mut network = Network::create(port)?;
+    let mut network = Network::create(&BLUEPRINT, port)?;
     let [plant, hq] = ["plant", "hq"].map(|name| network.path(name));
     sample::reports(&plant.join("reports"))?;
     sample::database(&plant.join("erp.db"))?;
@@ -100,7 +126,7 @@ fn prove(network: &Network) -> Result<()> {
     )?;
 
     witness::await_record(network, &PROVEN.map(|(job, _)| job))?;
-    Ok(say!("The monitor has heard from {} nodes, and recorded both runs.", network::NODES.len())?)
+    Ok(say!("The monitor has heard from {} nodes, and recorded both runs.", network.nodes.len())?)
 }
 
 /// Archives old rows with their children, checks that each is in just one place, and finds one of them again.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use reqwest::blocking::Client;
 use serde_json::Value;
 
-use super::network::{NODES, Network};
+use super::network::Network;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -21,7 +21,7 @@ pub(super) fn await_record(network: &Network, jobs: &[&str]) -> Result<()> {
     };
     let check = || -> Result<()> {
         let heard = list("nodes")?.iter().filter(|node| node["heard"].is_string()).count();
-        ensure!(heard == NODES.len(), "it has heard from {heard} nodes");
+        ensure!(heard == network.nodes.len(), "it has heard from {heard} nodes");
         jobs.iter().try_for_each(|job| {
             ensure!(!list(&format!("runs?node=plant&job={job}&state=applied"))?.is_empty(), "it has no run of {job}");
             Ok(())

@@ -5,12 +5,14 @@ use ferry_node::report::{count, describe};
 use ferry_protocol::monitor::{Cluster, ClusterJob, Shard, ShardState, Worker};
 
 use super::remark;
+use crate::terminal::section;
 
 const SHARDS_SHOWN: usize = 16;
 
-pub(super) fn rows(cluster: &Cluster) -> Vec<Vec<String>> {
+pub(crate) fn show(cluster: &Cluster) -> std::io::Result<()> {
     let problem = cluster.problem.iter().map(|problem| vec!["out of touch".to_owned(), problem.clone()]);
-    problem.chain(cluster.workers.iter().flat_map(worker)).chain(cluster.jobs.iter().flat_map(job)).collect()
+    let rows = problem.chain(cluster.workers.iter().flat_map(worker)).chain(cluster.jobs.iter().flat_map(job));
+    section(format!("Cluster {}", cluster.name).trim_end(), rows)
 }
 
 fn worker(Worker { name, is_alive, busy, slots, differs_in }: &Worker) -> Vec<Vec<String>> {

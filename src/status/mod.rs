@@ -13,6 +13,8 @@ use ferry_node::report::{
 };
 use ferry_node::{Error, Folder};
 
+pub(crate) use cluster::show as show_cluster;
+
 use crate::progress::{account, deleted, progress};
 use crate::terminal::{local, say, section};
 
@@ -51,9 +53,7 @@ pub(crate) fn show(folder: &Folder, json: bool) -> Result<()> {
     let older = status.unconfirmed.len().checked_sub(UNCONFIRMED_SHOWN).filter(|&older| older > 0);
     let older = older.map(|older| remark(format!("and {older} more, which --json lists")));
     section("Sent, unconfirmed", sent.map(|it| vec![it.job.clone(), format!("→ {}", it.to), kept(it)]).chain(older))?;
-    if let Some(it) = &status.cluster {
-        section(format!("Cluster {}", it.name).trim_end(), cluster::rows(it))?;
-    }
+    status.cluster.iter().try_for_each(show_cluster)?;
     section("Jobs", status.jobs.iter().flat_map(|it| job(it, status.cluster.as_ref())))?;
     section("Arriving", status.arrivals.iter().map(arrival))?;
     Ok(section("Last runs", status.last_runs.iter().map(last_run))?)

@@ -27,7 +27,7 @@ const MAX_FALSE_STARTS: usize = 3;
 /// A pulse goes to every worker, so it tells of few tables.
 const SHOWN_TABLES: usize = 10;
 /// A worker that cannot reach a target for so many leases gives way to one that can.
-const LEASES_CUT_OFF: u32 = 2;
+pub(super) const LEASES_CUT_OFF: u32 = 2;
 
 /// What is to be claimed.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,6 +37,8 @@ pub(super) struct Wish {
     pub run: Option<u64>,
     pub shard: u32,
     pub era: u64,
+    /// That of the run, if there is one.
+    pub recipe: Option<u64>,
     pub is_gathered: bool,
     /// The last run that was.
     pub published: u64,
@@ -58,6 +60,7 @@ impl ShardRecord {
         }
         // A new layout of gathered shards counts only once it is published.
         self.kept.take_if(|kept| kept.era != wish.era && !wish.is_gathered);
+        self.job.clone_from(&wish.job);
         (self.worker, self.is_held, self.proposed) = (worker.clone(), true, None);
         (self.epoch, self.attempts) = (now.max(self.epoch + EPOCH_STEP), self.attempts.saturating_add(1));
         true
@@ -110,7 +113,8 @@ impl Cluster {
             (is_free && is_willing && !is_retired).then_some(era)
         });
         let Some(era) = era else { return Ok(None) };
-        let wish = Wish { job: name.to_owned(), run: None, shard: 0, era, is_gathered: false, published: 0 };
+        let wish =
+            Wish { job: name.to_owned(), run: None, shard: 0, era, recipe: None, is_gathered: false, published: 0 };
         let (sender, claim) = (self.name()?, self.claim(harbour, wish)?);
         Ok(claim.map(|claim| {
             tracing::info!("job {name}: this node follows its changes now");
@@ -157,7 +161,7 @@ impl Claim {
         let (cluster, job, mut reached) = (&self.cluster, &self.wish.job, self.reached.lock());
         let duty = cluster.duties.lock().get(job).cloned();
         if duty.is_none_or(|duty| duty.hold.is_some() || duty.is_ready(&self.harbour))
-            || cluster.look(|view| view.willing(job, None).all(|pulse| pulse.worker == cluster.me))
+            || cluster.look(|view| view.willing(job, self.wish.recipe).all(|pulse| pulse.worker == cluster.me))
         {
             *reached = Instant::now();
         }
@@ -188,7 +192,10 @@ impl Keeper for Claim {
     fn conclude(&mut self, run: &mut Run, epoch: u64, _: Petitioner<'_>) -> Result<()> {
         let (me, report) = (&self.cluster.me, Report::of(run.clone()));
         let others: Vec<_> = self.cluster.look(|view| {
-            view.willing(&self.wish.job, None).filter(|it| it.worker != *me).map(|it| it.worker.node.clone()).collect()
+            view.willing(&self.wish.job, self.wish.recipe)
+                .filter(|it| it.worker != *me)
+                .map(|it| it.worker.node.clone())
+                .collect()
         });
         // The fault may be this machine's alone.
         let is_false_start = run.error.is_some() && run.read == Tally::default() && run.accounts.is_empty();

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::jetstream::AckKind;
 use async_nats::jetstream::consumer::PullConsumer;
 use ferry_pipeline::Share;
 use ferry_pipeline::rows::Shard as Part;
 
-use super::claim::Wish;
+use super::claim::{LEASES_CUT_OFF, Wish};
 use super::records::{ClusterRun, Phase, Plan, ShardRecord};
 use super::store::{self, trouble};
 use super::view::{Shard, View};
@@ -34,8 +34,7 @@ pub(super) struct Running {
 impl Running {
     /// An edit that leaves the rows as they are, such as a new rate, applies at once.
     pub(super) fn follow(&mut self, duty: Option<&Duty>) {
-        let recipe = |job: &Job| job.sharing.as_ref().map(|sharing| sharing.recipe);
-        let Some(Duty { job, hold }) = duty.filter(|duty| recipe(&duty.job) == recipe(&self.definition)) else {
+        let Some(Duty { job, hold }) = duty.filter(|duty| duty.job.recipe == self.definition.recipe) else {
             return self.attempt.courier.order(Order::Quit);
         };
         self.attempt.courier.set_hold(*hold);
@@ -52,14 +51,22 @@ struct Dispatcher<'a> {
     /// By job and run.
     foremen: BTreeMap<(String, u64), JoinHandle<()>>,
     consumers: BTreeMap<String, PullConsumer>,
+    /// By job: a leader that cannot reach the target while another worker can, and since when.
+    cut_off: BTreeMap<String, (String, Instant)>,
     /// Jobs take turns at being asked first.
     rounds: usize,
 }
 
 /// Never returns.
 pub(super) fn run(cluster: &Arc<Cluster>, harbour: &Arc<Harbour>) {
-    let mut dispatcher =
-        Dispatcher { cluster, harbour, foremen: BTreeMap::new(), consumers: BTreeMap::new(), rounds: 0 };
+    let mut dispatcher = Dispatcher {
+        cluster,
+        harbour,
+        foremen: BTreeMap::new(),
+        consumers: BTreeMap::new(),
+        cut_off: BTreeMap::new(),
+        rounds: 0,
+    };
     let mut told = None;
     loop {
         let trouble = dispatcher.round().err().map(|error| error.to_string());
@@ -106,8 +113,19 @@ impl Dispatcher<'_> {
 
     fn see_to_leader(&mut self, name: &str) -> Result<()> {
         let (cluster, me) = (self.cluster, &self.cluster.me.node);
+        let is_cut_off = |view: &View, node: &str| {
+            let mut willing = view.willing(name, None).peekable();
+            willing.peek().is_some() && willing.all(|pulse| pulse.worker.node != node)
+        };
+        let cut_off =
+            cluster.look(|view| view.current_run(name).map(|run| run.leader.clone()).filter(|it| is_cut_off(view, it)));
+        let since =
+            self.cut_off.remove(name).filter(|(leader, _)| Some(leader) == cut_off.as_ref()).map(|(_, since)| since);
+        let is_overdue = since.is_some_and(|since| since.elapsed() > cluster.config.lease * LEASES_CUT_OFF);
+        self.cut_off.extend(cut_off.map(|leader| (name.to_owned(), (leader, since.unwrap_or_else(Instant::now)))));
         cluster.take_over(name, |view, leader| {
-            view.timekeeper(name) == Some(me) && view.crew(name).all(|pulse| pulse.worker.node != leader)
+            let is_gone = view.crew(name).all(|pulse| pulse.worker.node != leader);
+            view.timekeeper(name) == Some(me) && (is_gone || (is_overdue && is_cut_off(view, leader)))
         })?;
         let needs_foreman =
             |run: &&ClusterRun| run.leader == *me && !matches!(run.phase, Phase::Queued | Phase::Done(_));
@@ -130,12 +148,13 @@ impl Dispatcher<'_> {
         let Phase::Sharing(plan) = &run.phase else { return false };
         let open = view.shards(name, run.number, plan).filter(|(_, shard)| matches!(shard, Shard::Open(_))).count();
         let others = view.willing(name, Some(plan.recipe)).filter(|pulse| pulse.worker != self.cluster.me);
-        let idle = if busy == 0 { 0 } else { others.filter(|pulse| view.load(&pulse.worker) == 0).count() };
-        plan.recipe == duty.recipe() && open > idle
+        let idle = if busy == 0 { 0 } else { others.filter(|pulse| view.load(pulse) == 0).count() };
+        plan.recipe == duty.job.recipe && open > idle
     }
 
     fn pull(&mut self, name: &str, duty: &Duty) -> Result<()> {
-        let (cluster, busy) = (self.cluster, self.cluster.attempts.lock().len());
+        let (cluster, is_moving) = (self.cluster, |it: &&Running| it.attempt.courier.board.lock().hold().is_none());
+        let busy = cluster.attempts.lock().iter().filter(is_moving).count();
         let has_room = busy < cluster.config.slots as usize;
         if !has_room || !cluster.look(|view| self.should_pull(view, name, duty, busy)) || !duty.is_ready(self.harbour) {
             return Ok(());
@@ -180,7 +199,15 @@ impl Dispatcher<'_> {
         }
 
         let published = record.published.0;
-        let wish = Wish { job: name.to_owned(), run: Some(number), shard, era: layout.era, is_gathered, published };
+        let wish = Wish {
+            job: name.to_owned(),
+            run: Some(number),
+            shard,
+            era: layout.era,
+            recipe: Some(plan.recipe),
+            is_gathered,
+            published,
+        };
         let Some(claim) = cluster.claim(self.harbour, wish.clone())? else { return Ok(true) };
         let part = Part { share, cut: layout.cut, snapshot, is_gathered };
         let (job, epoch) = (duty.job.for_shard(part.clone()), claim.epoch);

@@ -34,6 +34,8 @@ struct Foreman<'a> {
     survey: Option<Survey>,
     /// For each shard that it has queued, how many attempts there had been before.
     queued: BTreeMap<u32, u32>,
+    /// Until then, whatever is in the queue is left from another run or leader.
+    has_queued: bool,
     /// When a shard was last queued, or no worker had room.
     stirred: Instant,
     /// Set while the targets hold shards that they have not been asked to publish.
@@ -42,7 +44,8 @@ struct Foreman<'a> {
 
 pub(super) fn run(cluster: &Cluster, harbour: &Harbour, job: &str, number: u64) {
     let (queued, stirred) = (BTreeMap::new(), Instant::now());
-    let mut foreman = Foreman { cluster, harbour, job, number, survey: None, queued, stirred, unpublished: None };
+    let mut foreman =
+        Foreman { cluster, harbour, job, number, survey: None, queued, has_queued: false, stirred, unpublished: None };
     while let Some((record, duty)) = foreman.charge() {
         let outcome = if cluster.is_in_touch() { foreman.step(&record, &duty) } else { Ok(()) };
         foreman.tell(outcome.as_ref().err().map(Error::to_string));
@@ -75,7 +78,10 @@ impl Foreman<'_> {
             (Phase::Gathering(plan), _) => self.gather(record, duty, plan),
             (_, Some(Hold::Adrift)) => Ok(()),
             // A snapshot holds up the database's upkeep, and a pause may last for days.
-            (_, Some(_)) => Ok(self.survey = None),
+            (_, Some(_)) => {
+                self.survey = None;
+                Ok(())
+            }
             (Phase::Released, None) => self.plan(record, run, duty),
             (Phase::Sharing(plan), None) => self.share(duty, plan),
             (Phase::Queued | Phase::Done(_), None) => Ok(()),
@@ -100,11 +106,16 @@ impl Foreman<'_> {
         // A job that cannot be split has one shard whatever it had before.
         let must_change = job.why_unsplittable().is_some() && record.layout.shards > 1;
         let is_new = record.layout.shards == 0 || must_change || (forgets && (wanted > 1 || record.layout.shards > 1));
+        let fail = |error: String| self.advance(is_due, &Phase::Done(Report::failure(error)), |_| ());
+        if is_new && record.layout.shards > 0 && job.appends_what_is_new() {
+            let remedy = format!("undo the edit, or allow that with `ferry retire {}`", self.job);
+            return fail(format!("the job can no longer be split, so it would append all its rows again; {remedy}"));
+        }
         let shards = if is_new { wanted } else { record.layout.shards };
         let surveyed = job.flow().filter(|_| shards > 1 && !job.archives()).map(|flow| flow.survey(shards));
         self.survey = match surveyed.transpose() {
             Ok(survey) => survey.flatten(),
-            Err(error) => return self.advance(is_due, &Phase::Done(Report::failure(error.to_string())), |_| ()),
+            Err(error) => return fail(error.to_string()),
         };
 
         let survey = self.survey.as_ref();
@@ -114,8 +125,10 @@ impl Foreman<'_> {
         let note = format!("the job keeps its {shards} shards, by which it remembers what it has sent, until {remedy}");
         let plan = Plan {
             layout: if is_new { layout } else { record.layout.clone() },
-            recipe: duty.recipe(),
+            recipe: duty.job.recipe,
             is_gathered: job.is_gathered(shards),
+            builds_on_last: !is_new && !forgets,
+            parts: Vec::new(),
             snapshot: survey.and_then(|survey| survey.snapshot.clone()),
             expected: survey.filter(|_| is_new).map(|survey| survey.expected).unwrap_or_default(),
             notes: (shards != wanted).then_some(note).into_iter().collect(),
@@ -141,17 +154,17 @@ impl Foreman<'_> {
                     }
                 }
             }
-            let has_room = view.willing(job, Some(plan.recipe)).any(|pulse| view.load(&pulse.worker) < pulse.slots);
+            let has_room = view.willing(job, Some(plan.recipe)).any(|pulse| view.load(pulse) < pulse.slots);
             (view.sum(job, self.number, plan), has_room)
         });
         is_whole &= open.is_empty();
-        if !is_whole && plan.recipe != duty.recipe() {
+        if !is_whole && plan.recipe != duty.job.recipe {
             sum.error =
                 Some("the job's file was edited during the run; give all workers the same, and run it again".into());
         } else if is_whole && plan.is_gathered && !has_failed {
             self.survey = None;
-            return self.advance(is_due, &Phase::Gathering(plan.clone()), |_| ());
-        } else if !is_whole && !(plan.is_gathered && has_failed) {
+            return self.advance(is_due, &Phase::Gathering(Plan { parts: self.parts(plan), ..plan.clone() }), |_| ());
+        } else if !(is_whole || (plan.is_gathered && has_failed)) {
             return self.enqueue(open, has_room);
         }
         self.advance(is_due, &Phase::Done(Report { waiting: None, refusal: None, ..sum }), |_| ())
@@ -164,6 +177,9 @@ impl Foreman<'_> {
         let is_overlooked = self.stirred.elapsed() > OVERLOOKED;
         self.queued.retain(|&shard, &mut attempts| !is_overlooked && open.binary_search(&(shard, attempts)).is_ok());
         let store = self.cluster.store()?;
+        if !std::mem::replace(&mut self.has_queued, true) || (is_overlooked && !open.is_empty()) {
+            self.cluster.wait(store.streams.empty_queue(self.job))?;
+        }
         for (shard, attempts) in open {
             if !self.queued.contains_key(&shard) {
                 self.cluster.wait(store.streams.enqueue(self.job, self.number, shard))?;
@@ -174,21 +190,26 @@ impl Foreman<'_> {
         Ok(())
     }
 
-    /// Names the attempts that have sent anything, or may have, as the `target`-th of the job's targets knows them.
+    /// The attempts that have sent anything, or may have.
+    fn parts(&self, plan: &Plan) -> Vec<(u32, u64)> {
+        let epoch = |shard: Shard<'_>| match shard {
+            Shard::Ended(record) => {
+                record.outcome.as_ref().filter(|(it, _)| it.read.tables > 0).map(|(_, epoch)| *epoch)
+            }
+            Shard::Held(record) | Shard::Open(Some(record)) => Some(record.epoch),
+            Shard::Open(None) => None,
+        };
+        self.cluster.look(|view| {
+            view.shards(self.job, self.number, plan)
+                .filter_map(|(number, shard)| Some((number, epoch(shard)?)))
+                .collect()
+        })
+    }
+
+    /// Names the plan's parts as the `target`-th of the job's targets knows them.
     fn roll(&self, plan: &Plan, target: u32) -> Roll {
         let lane = |shard| Share::new(shard, plan.layout.shards).map(|share| Term::first_lane(share) + target);
-        let parts: Vec<_> = self.cluster.look(|view| {
-            let epoch = |shard| match shard {
-                Shard::Ended(record) => {
-                    record.outcome.as_ref().filter(|(it, _)| it.read.tables > 0).map(|(_, epoch)| *epoch)
-                }
-                Shard::Held(record) | Shard::Open(Some(record)) => Some(record.epoch),
-                Shard::Open(None) => None,
-            };
-            view.shards(self.job, self.number, plan)
-                .filter_map(|(number, shard)| lane(number).zip(epoch(shard)))
-                .collect()
-        });
+        let parts: Vec<_> = plan.parts.iter().filter_map(|&(shard, epoch)| Some((lane(shard)?, epoch))).collect();
         Roll { round: format!("run {}", self.number), needed: parts.len() as u32, parts, ..Roll::default() }
     }
 
@@ -202,13 +223,9 @@ impl Foreman<'_> {
         let petitioner = Petitioner { harbour: self.harbour, cluster, job: self.job, keep_waiting: &keep_waiting };
         let mut sum = self.cluster.look(|view| view.sum(self.job, self.number, plan));
         let (mut marks, mut is_published) = (record.published.1.clone(), true);
-        marks.resize(duty.job.to.len(), 0);
-        for ((target, to), mark) in (0..).zip(duty.job.to.iter()).zip(&mut marks) {
-            let follows = if plan.layout.era == self.number { 0 } else { *mark };
-            let roll = Roll { follows, ..self.roll(plan, target) };
-            if roll.parts.is_empty() {
-                continue;
-            }
+        for (target, to) in (0..).zip(duty.job.to.iter()).filter(|_| !plan.parts.is_empty()) {
+            let mark = marks.entry(to.to_string()).or_default();
+            let roll = Roll { follows: if plan.builds_on_last { *mark } else { 0 }, ..self.roll(plan, target) };
             match petitioner.gather(to, self.number, roll)? {
                 Ok((Gathered::Published { mark: new, .. }, trouble)) => {
                     (*mark, sum.error) = (new, sum.error.or(trouble))
@@ -241,8 +258,9 @@ impl Foreman<'_> {
         let keep_waiting = |_| if Instant::now() < until { Ok(()) } else { Err(Error::Interrupted) };
         let petitioner =
             Petitioner { harbour: self.harbour, cluster: &cluster, job: self.job, keep_waiting: &keep_waiting };
+        let plan = Plan { parts: self.parts(plan), ..plan.clone() };
         for (target, to) in (0..).zip(duty.job.to.iter()) {
-            let roll = Roll { withdraws: true, ..self.roll(plan, target) };
+            let roll = Roll { withdraws: true, ..self.roll(&plan, target) };
             let _ = petitioner.ask(to, &Petition::Gather { run: self.number, roll });
         }
     }

@@ -78,10 +78,6 @@ pub(crate) struct Duty {
 }
 
 impl Duty {
-    fn recipe(&self) -> u64 {
-        self.job.sharing.as_ref().map_or(0, |sharing| sharing.recipe)
-    }
-
     fn is_ready(&self, harbour: &Harbour) -> bool {
         self.hold.is_none() && self.job.to.iter().all(|to| harbour.transport.obstacle(&to.node).is_none())
     }

@@ -72,7 +72,7 @@ impl Cluster {
 
     pub(super) fn pulse(&self, harbour: &Harbour) -> Pulse {
         let offer = |(name, duty): (String, super::Duty)| {
-            (name, Offer { recipe: duty.recipe(), is_ready: duty.is_ready(harbour) })
+            (name, Offer { recipe: duty.job.recipe, is_ready: duty.is_ready(harbour) })
         };
         Pulse {
             worker: self.me.clone(),

@@ -72,7 +72,7 @@ pub(super) struct JobRecord {
     pub ended: Vec<Ended>,
     pub layout: Layout,
     /// The last run whose shards were gathered, and what each target said when it published them.
-    pub published: (u64, Vec<u64>),
+    pub published: (u64, BTreeMap<String, u64>),
     pub is_retired: bool,
 }
 
@@ -117,10 +117,15 @@ pub(super) enum Phase {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Plan {
     pub layout: Layout,
     pub recipe: u64,
     pub is_gathered: bool,
+    /// It sends only what the last run has not.
+    pub builds_on_last: bool,
+    /// Once all shards are in: those that have sent anything, each with its epoch.
+    pub parts: Vec<(u32, u64)>,
     pub snapshot: Option<Snapshot>,
     pub expected: Tally,
     pub notes: Vec<String>,
@@ -140,6 +145,7 @@ pub(super) struct Ended {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct ShardRecord {
+    pub job: String,
     /// `None` for a job that follows changes.
     pub run: Option<u64>,
     pub worker: Worker,

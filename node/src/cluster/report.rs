@@ -19,13 +19,16 @@ pub(crate) struct Report {
     pub(super) notes: Vec<String>,
     pub(super) waiting: Option<String>,
     pub(super) refusal: Option<String>,
+    /// Something is refused for a reason that a new run would not mend, or that forbids one.
+    pub(super) must_go_on: bool,
     pub(crate) error: Option<String>,
 }
 
 impl Report {
     pub(super) fn of(run: Run) -> Self {
         let Run { expected, read, staged, tables, accounts, notes, waiting, refusal, error, .. } = run;
-        Self { expected, read, staged, tables, accounts, notes, waiting, refusal, error }
+        let must_go_on = refusal.is_some() && !run.is_data_refused;
+        Self { expected, read, staged, tables, accounts, notes, waiting, refusal, must_go_on, error }
     }
 
     pub(super) fn failure(error: String) -> Self {
@@ -80,6 +83,7 @@ impl Report {
         let on_worker = |text: &Option<String>| text.as_ref().map(|text| format!("on {worker}: {text}"));
         self.waiting = self.waiting.take().or_else(|| on_worker(&shard.waiting));
         self.refusal = self.refusal.take().or_else(|| shard.refusal.clone());
+        self.must_go_on |= shard.must_go_on;
         self.error = self.error.take().or_else(|| on_worker(&shard.error));
     }
 

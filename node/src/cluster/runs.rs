@@ -108,7 +108,8 @@ impl JobRecord {
 impl View {
     fn refused_run(&self, job: &str) -> Option<u64> {
         let run = self.current_run(job)?;
-        self.sum(job, run.number, run.plan()?).refusal.map(|_| run.number)
+        let sum = self.sum(job, run.number, run.plan()?);
+        (sum.refusal.is_some() && !sum.must_go_on).then_some(run.number)
     }
 
     /// Of a run that waits for its turn, or for the worker that follows the job's changes.

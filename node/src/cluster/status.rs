@@ -19,12 +19,12 @@ impl Cluster {
         let (duties, is_in_touch, state) = (self.duties(), self.is_in_touch(), self.state.lock());
         let worker = |(pulse, is_alive): (&Pulse, bool)| {
             let differs = |job: &&String| {
-                duties.get(*job).zip(pulse.offers.get(*job)).is_some_and(|(own, its)| own.recipe() != its.recipe)
+                duties.get(*job).zip(pulse.offers.get(*job)).is_some_and(|(own, its)| own.job.recipe != its.recipe)
             };
             monitor::Worker {
                 name: pulse.worker.node.clone(),
                 is_alive,
-                busy: if is_alive { state.view.load(&pulse.worker) } else { 0 },
+                busy: if is_alive { state.view.load(pulse) } else { 0 },
                 slots: pulse.slots,
                 differs_in: duties.keys().filter(differs).cloned().collect(),
             }

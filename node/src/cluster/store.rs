@@ -124,6 +124,10 @@ impl Streams {
         self.publish(self.subject("shards", job), format!("{run} {shard}").into_bytes()).await.map(drop)
     }
 
+    pub(super) async fn empty_queue(&self, job: &str) -> Result<()> {
+        self.queue.purge().filter(self.subject("shards", job)).await.map(drop).map_err(trouble)
+    }
+
     /// All workers that have the job pull from the same one.
     pub(super) async fn consumer(&self, job: &str) -> Result<PullConsumer> {
         let config = pull::Config {

@@ -165,8 +165,9 @@ impl View {
     }
 
     /// Who begins the job's scheduled runs, and takes up those whose leader is gone. Two who both think so do no harm.
-    pub(super) fn timekeeper(&self, job: &str) -> Option<&str> {
-        self.crew(job).map(|pulse| pulse.worker.node.as_str()).min()
+    pub(super) fn timekeeper<'a>(&'a self, job: &str) -> Option<&'a str> {
+        let first = |pulses: &mut dyn Iterator<Item = &'a Pulse>| pulses.map(|pulse| pulse.worker.node.as_str()).min();
+        first(&mut self.willing(job, None)).or_else(|| first(&mut self.crew(job)))
     }
 
     pub(super) fn pauses(&self) -> impl Iterator<Item = &(u64, Pause)> {
@@ -192,9 +193,11 @@ impl View {
             .filter(move |(_, it)| it.is_held && it.worker == *worker)
     }
 
-    /// How many shards of runs the worker has.
-    pub(super) fn load(&self, worker: &Worker) -> u32 {
-        self.held_by(worker).filter(|(_, record)| record.run.is_some()).count() as u32
+    /// How many shards the worker has of runs that can go on. One that is paused leaves its slot to other jobs.
+    pub(super) fn load(&self, pulse: &Pulse) -> u32 {
+        let counts =
+            |it: &ShardRecord| it.run.is_some() && pulse.offers.get(&it.job).is_some_and(|offer| offer.is_ready);
+        self.held_by(&pulse.worker).filter(|(_, record)| counts(record)).count() as u32
     }
 
     fn judge<'a>(&self, record: Option<&'a ShardRecord>, run: Option<u64>) -> Shard<'a> {

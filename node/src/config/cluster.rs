@@ -22,7 +22,6 @@ const SHARDS: u32 = 8;
 const LEASE: Duration = Duration::from_secs(10);
 const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_mins(10);
 const NATS_PORT: u16 = 4222;
-/// The keys of a job's file that decide which rows arrive, and where.
 const RECIPE: [&str; 5] = ["source", "steps", "target", "params", "on_error"];
 
 #[derive(Deserialize)]
@@ -81,8 +80,6 @@ impl fmt::Debug for Login {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Sharing {
     pub(crate) shards: u32,
-    /// Workers share a run only if theirs are the same.
-    pub(crate) recipe: u64,
     /// The workers share out its runs themselves, through NATS.
     pub(crate) is_led: bool,
 }
@@ -192,6 +189,9 @@ impl Sharing {
             _ if cluster.nats.is_none() && job.is_continuous() => {
                 Some("a job that follows changes needs a lease; give [cluster] the `url` of NATS")
             }
+            _ if cluster.nats.is_none() && job.appends_what_is_new() => Some(
+                "each node would append all the rows anew; give [cluster] the `url` of NATS, which keeps the cursor",
+            ),
             _ => None,
         };
         flaw.map_or(Ok(()), |flaw| Err(refuse("cluster", flaw)))?;
@@ -205,14 +205,14 @@ impl Sharing {
             (_, Some(_)) => 1,
             (shards, None) => shards.unwrap_or(SHARDS),
         };
-        let recipe: toml::Table = document.parse_keys(|key| RECIPE.contains(&key))?;
-        Ok(Self { shards, recipe: short_hash(canonical(&recipe.into()).as_bytes()), is_led: cluster.nats.is_some() })
+        Ok(Self { shards, is_led: cluster.nats.is_some() })
     }
 }
 
-/// The same whatever the order of the keys.
-fn canonical(value: &toml::Value) -> String {
-    let mut json = serde_json::to_value(value).unwrap_or_default();
+/// A hash of all in a job's file that decides which rows arrive and where, whatever the order of its keys.
+pub(super) fn recipe(document: &Document) -> Result<u64, ConfigError> {
+    let recipe: toml::Table = document.parse_keys(|key| RECIPE.contains(&key))?;
+    let mut json = serde_json::to_value(recipe).unwrap_or_default();
     json.sort_all_objects();
-    json.to_string()
+    Ok(short_hash(json.to_string().as_bytes()))
 }

@@ -44,6 +44,8 @@ pub(crate) struct Job {
     pub(crate) is_deployed: bool,
     /// Set by `cluster = true`.
     pub(crate) sharing: Option<Sharing>,
+    /// Nodes share a run only if theirs are the same.
+    pub(crate) recipe: u64,
     /// The part that one attempt sends.
     pub(crate) share: Share,
 }
@@ -105,6 +107,7 @@ impl Job {
             after_run: Vec::new(),
             is_deployed: false,
             sharing: None,
+            recipe: 0,
             share: Share::WHOLE,
         }
     }

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::actions::{self, ActionEntry};
-use super::cluster::Sharing;
+use super::cluster::{Sharing, recipe};
 use super::document::{ConfigError, Document};
 use super::ingest::Posts;
 use super::job::{Job, Options, Origin};
@@ -142,6 +142,7 @@ pub(super) fn parse(name: &str, document: &Document, folder: &Folder, setup: &Se
         to,
         is_deployed: false,
         sharing: None,
+        recipe: recipe(document)?,
         share: Share::WHOLE,
     };
     if file.cluster {

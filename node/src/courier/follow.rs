@@ -172,7 +172,7 @@ impl Courier {
             errand.change(|run| match (is_passing, errand.asked) {
                 (true, _) => (run.waiting, run.refusal) = (Some(text.clone()), None),
                 (false, Some(_)) => {}
-                (false, None) => run.refusal = Some(text.clone()),
+                (false, None) => (run.refusal, run.is_data_refused) = (Some(text.clone()), is_about_data),
             });
         }
         let is_in_grace = self.errands.iter().any(|errand| errand.asked.is_some());

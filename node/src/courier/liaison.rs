@@ -42,7 +42,9 @@ impl Courier {
                 self.errands.make_contiguous().sort_by_key(|errand| errand.id);
             }
             self.adopt(&cluster, &job)?;
-            if self.term.is_none() {
+            if self.term.is_some() {
+                self.heed_stops(&cluster)?;
+            } else {
                 self.submit(&cluster, &job)?;
                 self.errands.make_contiguous().sort_by_key(|errand| errand.view().cluster_run);
                 self.errands
@@ -54,6 +56,14 @@ impl Courier {
             }
         }
         Ok(Some(if self.errands.is_empty() { WHILE_IDLE } else { WHILE_BUSY }))
+    }
+
+    /// Ends the runs of its term that another worker has stopped.
+    fn heed_stops(&mut self, cluster: &Cluster) -> Result<()> {
+        let is_stopped = |number| cluster.standing(&self.name, number).stage == Stage::Ended(State::Cancelled);
+        let stopped = self.errands.iter().filter(|errand| errand.view().cluster_run.is_some_and(is_stopped));
+        let stopped: Vec<_> = stopped.map(|errand| errand.id).collect();
+        if stopped.is_empty() { Ok(()) } else { self.abort(&stopped, State::Cancelled, None).map(drop) }
     }
 
     /// For a job that ran on this node alone. Returns whether the cluster may start it afresh.

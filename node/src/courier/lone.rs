@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::term::{Keeper, Memo};
 use super::{Attempt, Courier, Errand, Term};
-use crate::config::{Job, Options, Targets};
+use crate::config::{Job, Options};
 use crate::petition::Petitioner;
 use crate::report::{Run, State};
 use crate::{Error, Result};
@@ -26,7 +26,9 @@ struct LoneKeeper {
     /// The run that somebody asked for.
     run: u64,
     /// Set if the shards are gathered.
-    round: Option<(String, Targets)>,
+    gathered: Option<Job>,
+    /// Shards that differ in this are never published together.
+    round: String,
     kept: Memo,
 }
 
@@ -36,6 +38,10 @@ impl Keeper for LoneKeeper {
     }
 
     fn recall(&mut self) -> Result<Memo> {
+        // Another shard may know other tables, and those would be replaced by a part of their rows. If the source does
+        // not answer, reading it says so.
+        let tables = self.gathered.as_ref().and_then(Job::flow).and_then(|flow| flow.hash_tables().ok());
+        self.round += &tables.unwrap_or_default();
         let path = self.ledger.join(MEMO);
         self.kept = match fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Memo::default(),
@@ -61,14 +67,14 @@ impl Keeper for LoneKeeper {
     }
 
     fn conclude(&mut self, run: &mut Run, epoch: u64, petitioner: Petitioner<'_>) -> Result<()> {
-        let Some((round, targets)) = self.round.as_ref().filter(|_| run.state.is_success()) else { return Ok(()) };
+        let Some(job) = self.gathered.as_ref().filter(|_| run.state.is_success()) else { return Ok(()) };
         let needed = self.share.count();
-        for (target, to) in (0..).zip(targets.iter()) {
+        for (target, to) in (0..).zip(job.to.iter()) {
             let parts = vec![(Term::first_lane(self.share) + target, epoch)];
-            let roll = Roll { round: format!("{needed}/{target}/{round}"), parts, needed, ..Roll::default() };
+            let roll = Roll { round: format!("{needed}/{target}/{}", self.round), parts, needed, ..Roll::default() };
             match petitioner.gather(to, self.run, roll)? {
                 Ok((Gathered::Held(held), _)) => {
-                    run.notes.push(format!("{to} holds {held} of {needed} shards, and shows none until all are in"));
+                    run.notes.push(format!("{to} holds {held} of {needed} shards, and shows none until all are in, from the same job and tables"));
                 }
                 Ok((_, trouble)) => run.error = run.error.take().or(trouble),
                 Err(refusal) => run.error = Some(refusal),
@@ -133,7 +139,9 @@ impl Courier {
             ledger: self.harbour.folder.ledger(&self.name).join(format!("{}-of-{}", share.index() + 1, share.count())),
             share,
             run: errand.id,
-            round: is_gathered.then(|| (options.round.clone().unwrap_or_default(), job.to.clone())),
+            gathered: is_gathered
+                .then(|| job.for_run(&Options { shard: None, ..options.clone() }, job.day_of(errand.view().as_of()))),
+            round: format!("{:?}/", (&options.round, &options.params, &options.tables, job.recipe)),
             kept: Memo::default(),
         };
         let term = Term::new(&job, sender, Timestamp::now().as_millisecond().max(0) as u64, keeper);

@@ -155,7 +155,7 @@ impl Courier {
         Err(Error::new(ErrorKind::Config, cause, "look for a link in that path, and see to [[exports]] in node.toml"))
     }
 
-    fn abort(&mut self, runs: &[u64], state: State, error: Option<String>) -> Result<usize> {
+    pub(super) fn abort(&mut self, runs: &[u64], state: State, error: Option<String>) -> Result<usize> {
         let is_chosen = |errand: &Errand| runs.contains(&errand.id);
         if !self.appends {
             return self.take_back(is_chosen, state, error);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferry_pipeline::Share;
+use ferry_pipeline::rows::pass_notes;
 use ferry_protocol::StreamId;
 use serde::{Deserialize, Serialize};
 
@@ -146,7 +147,7 @@ impl Courier {
         match term.kept {
             _ if term.tenure() != Tenure::Sure || self.board.lock().hold().is_some() => Ok(()),
             None => self.enter_term(&job),
-            Some(kept) if kept.elapsed() >= KEEP_EVERY => self.keep_before_sending(),
+            Some(kept) if kept.elapsed() >= KEEP_EVERY => self.keep(None),
             Some(_) => Ok(()),
         }
     }
@@ -270,6 +271,9 @@ impl Courier {
         if run.state.is_success() || self.term.as_ref().is_some_and(|term| !term.is_gathered()) {
             self.close_source();
             self.keep(self.memo(Start::Next, is_settled)?)?;
+        }
+        if self.job.as_ref().is_some_and(|job| job.archives()) {
+            pass_notes(&self.ledger(), &self.harbour.folder.ledger(&self.name))?;
         }
         let epoch = self.passage.as_ref().map_or(0, |passage| passage.epoch);
         self.petition(|keeper, petitioner| keeper.conclude(run, epoch, petitioner))

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 impl Porter {
     /// Does what is due for the job at `end`, whose stream is applied below `applied`.
     pub(super) fn follow_up(&self, end: &End, actions: &[Action], applied: u64) -> std::result::Result<(), Refusal> {
-        let (history, job) = (&self.inboxes.history, (end.origin.clone(), end.to.inbox.clone(), end.job.clone()));
+        let (history, job) = (&self.inboxes.history, [&end.origin, &end.to.inbox, &end.job].map(String::clone));
         let turn = (!actions.is_empty()).then(|| Arc::clone(self.inboxes.chores.lock().entry(job).or_default()));
         let _turn = turn.as_ref().map(|turn| turn.lock());
         while let Some(mut chore) = history.next_chore(end, applied).map_err(from_history)? {

@@ -43,7 +43,7 @@ pub(crate) struct Inboxes {
     pub(crate) oversight: Arc<Oversight>,
     pub(crate) arrivals: Mutex<BTreeMap<StreamId, Arrival>>,
     /// By origin, inbox and job. A job's shards end side by side, and each would do the same `after_delivery`.
-    pub(crate) chores: Mutex<BTreeMap<(String, String, String), Arc<Mutex<()>>>>,
+    pub(crate) chores: Mutex<BTreeMap<[String; 3], Arc<Mutex<()>>>>,
 }
 
 impl Inboxes {

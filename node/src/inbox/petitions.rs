@@ -20,11 +20,12 @@ impl Porter {
                 Ruling::Cursor(cursor.map_err(|error| error.to_string())?)
             }
             (Ok(Petition::Gather { run, roll }), Some(tables)) => match self.gather(label, inbox, tables, run, &roll) {
-                Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::DiskFull) => {
+                Err(error) if roll.withdraws || matches!(error.kind, ErrorKind::Unavailable | ErrorKind::DiskFull) => {
                     return Err(error.to_string());
                 }
                 ruling => ruling.unwrap_or_else(|error| Ruling::Refused(error.to_string())),
             },
+            (Ok(Petition::Gather { roll, .. }), None) if roll.withdraws => Ruling::Gathered(Gathered::Withdrawn, None),
             (Ok(Petition::Gather { .. }), None) => {
                 Ruling::Refused("it is not a database, so it holds no shards".into())
             }

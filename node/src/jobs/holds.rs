@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// Among the pauses, under a name that no job can have.
 const BRAKE: &str = "*";
+/// Before the name of a pause that the cluster has yet to hear of, so that no older word of its lifts that.
+const UNSHARED: char = '?';
 /// Only a disk that hangs keeps a courier this long.
 const STOP_TIME: Duration = Duration::from_secs(10);
 
@@ -71,11 +73,22 @@ impl Jobs {
     }
 
     /// Returns what to add to the summary.
-    fn share_pause(&self, name: &str, is_paused: bool) -> Result<&'static str> {
-        let Some(cluster) = self.harbour.cluster.as_ref().filter(|_| self.is_shared(name)) else { return Ok("") };
-        let alone =
-            |error| Error::Failed(format!("it is done on this node alone, so repeat it or go to each worker: {error}"));
-        cluster.set_paused(name, is_paused).map(|()| " (on every worker)").map_err(alone)
+    fn share_pause(&mut self, name: &str, is_paused: bool) -> Result<&'static str> {
+        let Some(cluster) = self.harbour.cluster.clone().filter(|_| self.is_shared(name)) else { return Ok("") };
+        let shared = cluster.set_paused(name, is_paused);
+        self.note_pause(&format!("{UNSHARED}{name}"), is_paused && shared.is_err());
+        let remedy = if is_paused { "the others follow once NATS answers" } else { "repeat it once NATS answers" };
+        let alone = |error| Error::Failed(format!("it is done on this node alone, and {remedy}: {error}"));
+        shared.map(|()| " (on every worker)").map_err(alone)
+    }
+
+    /// Returns whether that is news.
+    fn note_pause(&mut self, name: &str, is_paused: bool) -> bool {
+        let is_news = if is_paused { self.pauses.insert(name.to_owned()) } else { self.pauses.remove(name) };
+        if is_news && let Err(error) = self.harbour.history.set_paused(name, is_paused) {
+            tracing::warn!("a restart would forget a pause or its end: {error}");
+        }
+        is_news
     }
 
     fn is_shared(&self, name: &str) -> bool {
@@ -87,15 +100,17 @@ impl Jobs {
         let Some(cluster) = self.harbour.cluster.clone() else { return };
         // First, so that no job begins under pauses that are older than this.
         self.is_adrift = !cluster.is_in_touch();
-        for (name, is_paused, number) in cluster.pauses() {
-            if !self.is_shared(&name) || self.shared_pauses.insert(name.clone(), number) == Some(number) {
-                continue;
-            }
-            if if is_paused { self.pauses.insert(name.clone()) } else { self.pauses.remove(&name) } {
+        let unshared: Vec<_> =
+            self.pauses.iter().filter_map(|name| name.strip_prefix(UNSHARED).map(str::to_owned)).collect();
+        if !self.is_adrift {
+            // If this fails, it stays owed.
+            unshared.iter().for_each(|name| _ = self.share_pause(name, true));
+        }
+        for (name, is_paused, number) in cluster.pauses().into_iter().filter(|(name, ..)| !unshared.contains(name)) {
+            let is_new = self.is_shared(&name) && self.shared_pauses.insert(name.clone(), number) != Some(number);
+            if is_new && self.note_pause(&name, is_paused) {
                 let subject = if name == BRAKE { "all jobs".to_owned() } else { format!("job {name}") };
                 tracing::info!("another worker has {} {subject}", if is_paused { "paused" } else { "resumed" });
-                // After a restart the cluster says so again.
-                let _ = self.harbour.history.set_paused(&name, is_paused);
             }
         }
     }

@@ -68,7 +68,7 @@ pub use hbase::{Gateway, HBaseInbox};
 pub use hive::HiveInbox;
 pub use inbox::InboxConfig;
 pub use kafka::{Brokers, Envelope, KafkaInbox, KafkaSource};
-pub use lookup::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, Whereabouts};
+pub use lookup::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, Whereabouts, pass_notes};
 pub use pattern::{covers, validate_patterns};
 pub use reject::{Reject, RejectFilter, Retried};
 pub use search::{Cluster, SearchInbox, SearchSource};

@@ -51,6 +51,9 @@ fn a_pause_the_brake_and_the_rate_hold_every_worker() {
     let before = read();
     std::thread::sleep(Duration::from_secs(1));
     assert_eq!((read(), digest(&crew.target, "item")), (before, None));
+    let other = "cluster = true\nshards = 2\n[source]\nconnection = \"source\"\ntables = [\"item\"]\n[target]\nto = \"hq:rows\"\ntable = \"other\"";
+    crew.workers.iter().for_each(|worker| _ = worker.write("jobs/unpaused.toml", other));
+    assert_says(&one.ok("run unpaused"), &["12000 rows"]);
     let pause = paused.elapsed();
     one.ok("resume sync");
     run.exits(0);

@@ -4,7 +4,7 @@ use ferry_protocol::monitor::ShardState;
 use ferry_test_servers::Nats;
 
 use super::{Crew, digest, has_no_run, nats, seen_by, wait_until_busy};
-use crate::harness::{assert_says, wait_for};
+use crate::harness::{Running, assert_says, ferry, names, wait_for};
 
 #[test]
 fn a_run_outlives_its_leader_and_the_leading_nats_server_and_switches_the_table_at_once() {
@@ -74,15 +74,48 @@ fn work_waits_while_nats_is_down_and_a_shard_that_one_worker_cannot_start_goes_t
     two.edit("node.toml", &crew.source.url(), &format!("{}_absent", crew.source.url()));
     crew.start_only(&[one, two]);
 
+    one.ok("resume sync");
     nats.kill(0);
     wait_for("the node to notice", || one.status().cluster.unwrap().problem.is_some());
     let mut run = one.spawn("run sync");
     wait_for("the run to say why it waits", || run.said().contains("not in touch with its cluster"));
     assert_says(&one.fails(1, "pause sync"), &["this node alone"]);
+    run.kill();
+    one.crash();
     nats.restart(0);
-    wait_for("the node to be back", || one.status().cluster.unwrap().problem.is_none());
-    one.ok("resume sync");
+    wait_for("the pause to reach the other", || two.status().jobs[0].is_paused);
+    assert!(one.status().jobs[0].is_paused);
+    two.ok("resume sync");
+    crew.wait_until_same("item");
+    wait_for("the run to end", || has_no_run(one));
+
+    // Only a worker with the leader's file is worth another try.
+    one.edit("jobs/sync.toml", "[\"item\"]", "[\"item\"]\nwhere = \"1 / (id - id) = 1\"");
+    one.edit("jobs/sync.toml", "to =", "write = \"replace\"\nto =");
+    assert_says(&one.fails(1, "run sync"), &["item"]);
+    crew.assert_same("item");
+}
+
+#[test]
+fn the_demo_kills_a_worker_checks_itself_and_leaves_nothing_behind() {
+    let (Some(_), scratch) = (nats(Nats::start), tempfile::tempdir().unwrap()) else { return };
+    let said = Running::spawn(ferry().args(["demo", "--cluster", "--once"]).env("TMPDIR", scratch.path())).exits(0);
+    assert_says(&said, &["running on plant-2", "more than one attempt", "120000 rows", "Both sides match"]);
+    assert_eq!(names(scratch.path()), [""; 0]);
+}
+
+#[test]
+fn a_worker_that_loses_its_link_gives_up_its_shards_and_its_run() {
+    let Some((crew, _nats)) = Crew::with_nats() else { return };
+    let [one, two, _] = &crew.workers;
+    crew.fill(20_000);
+    crew.route("rate = \"200KiB/s\"");
+    crew.job("cluster = true\nshards = 4", "tables = [\"item\"]", "");
+    crew.start_only(&[one, two]);
+    let mut run = one.spawn("run sync");
+    wait_until_busy(one, two);
+    one.edit("routes.toml", &crew.hq.address, &crew.workers[2].address);
     run.exits(0);
     crew.assert_same("item");
-    assert!(has_no_run(one));
+    assert!(two.status().last_runs[0].state.is_success());
 }

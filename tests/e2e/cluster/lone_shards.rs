@@ -1,9 +1,11 @@
 //! `ferry run --shard`, with no NATS.
 
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 
 use super::{Crew, digest};
-use crate::harness::{assert_says, put, start, tree, trio};
+use crate::harness::{Running, assert_says, ferry, put, start, tree, trio};
 
 #[test]
 fn the_table_switches_when_the_last_shard_of_a_round_is_in() {
@@ -19,10 +21,25 @@ fn the_table_switches_when_the_last_shard_of_a_round_is_in() {
     assert_says(&three.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
     assert_says(&one.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
     assert_eq!(digest(&crew.target, "item"), None);
-    assert!(!three.ok("run sync --shard 1/3 --round tuesday").contains("holds"));
+
+    // As a scheduler would, on a machine where no node runs.
+    three.stop();
+    let (binary, script) =
+        (PathBuf::from(ferry().get_program()), concat!(env!("CARGO_MANIFEST_DIR"), "/examples/shards/run-shard"));
+    let mut command = Command::new(script);
+    command.env("PATH", format!("{}:/usr/bin:/bin", binary.parent().unwrap().display()));
+    let said = Running::spawn(command.arg(three.path("")).args(["sync", "1/3", "tuesday"])).exits(0);
+    assert!(said.contains("node three has stopped") && !said.contains("holds"), "{said}");
     ["item", "keyless"].into_iter().for_each(|table| crew.assert_same(table));
     assert_eq!(crew.target.staging_tables(), [""; 0]);
     two.ok("verify sync");
+
+    // Half of the new table must not pass for all of it.
+    one.ok("run sync --shard 1/2");
+    crew.source.execute("CREATE TABLE late(id int PRIMARY KEY); INSERT INTO late SELECT generate_series(1, 99)");
+    assert_says(&two.ok("run sync --shard 2/2"), &["holds 1 of 2 shards"]);
+    one.ok("run sync --shard 1/2");
+    crew.assert_same("late");
 }
 
 #[test]

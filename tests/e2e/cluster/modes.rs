@@ -91,6 +91,11 @@ fn any_worker_takes_the_next_incremental_run_and_a_stopped_one_counts_for_nothin
     let holds = |text: &str| stored.windows(text.len()).any(|window| window == text.as_bytes());
     assert!(holds("charter") && !holds("item") && !holds("postgres") && !holds("SQLite"));
 
+    let deduped = "write = \"append\"\n[[steps]]\ndedupe = [\"id\"]";
+    crew.job("cluster = true", "tables = [\"item\"]\nmode = \"incremental\"\ncursor = \"id\"", deduped);
+    assert_says(&two.fails(1, "run sync"), &["append all its rows again"]);
+    job("cluster = true\nshards = 4");
+
     // As if the target had been restored from a backup of before the last run.
     crew.target.execute("UPDATE _ferry_streams SET epoch = 1 WHERE shard < -1000000000");
     crew.add(9001, 9002);
@@ -125,6 +130,9 @@ fn an_archive_loses_nothing_with_its_worker_and_knows_the_keys_that_it_deleted()
     crew.job("cluster = true\nshards = 4", archive, "");
     one.fails(1, "run sync");
     assert_eq!(digest(&crew.target, "item"), before[0]);
+
+    crew.source.execute("DROP TABLE part, item");
+    assert_says(&one.spawn("lookup sync 77").exits(0), &[r#""id":77"#]);
 }
 
 #[test]

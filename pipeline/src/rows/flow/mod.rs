@@ -137,6 +137,13 @@ impl Flow {
         Survey::take(tables, shards).map(Some)
     }
 
+    /// A hash of the tables that a run would send now, with their columns and keys.
+    pub fn hash_tables(&self) -> Result<String> {
+        let mut hasher = blake3::Hasher::new();
+        self.describe()?.iter().for_each(|(table, _)| _ = hasher.update(&table.encode()));
+        Ok(hasher.finalize().to_hex()[..16].to_owned())
+    }
+
     /// Passes every row through the steps, and sends none. `scratch` is an empty folder.
     pub fn rehearse(&self, scratch: &Path) -> Result<()> {
         let mut source = self.snapshot(scratch)?;

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use browse::Browse;
+pub use notes::pass_notes;
 pub(super) use notes::take_notes;
 pub use restore::Restored;
 

@@ -55,6 +55,15 @@ pub(in crate::rows) fn take_notes(flow: &Flow, state: &Path) -> Result<()> {
     }
 }
 
+/// Copies the notes that a run has left in a folder of its own to the job's, where lookups read them.
+pub fn pass_notes(from: &Path, state: &Path) -> Result<()> {
+    let (notes, is_known) = (read(from)?, |notes: &[Note]| read(state).is_ok_and(|it| encode(&it) == encode(&notes)));
+    if notes.is_empty() || is_known(&notes) {
+        return Ok(());
+    }
+    write(state, &encode(&notes)).map_err(|error| cannot("write in", state.display(), &error))
+}
+
 impl Note {
     /// Those about the tables that the job still names.
     pub(super) fn read_all(state: &Path, source: &SourceConfig) -> Result<Vec<Self>> {

@@ -2,14 +2,14 @@
 //!
 //! A row's shard depends on its key alone, so shards that were read at different moments neither overlap nor leave a gap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 
-use super::choice::choose;
+use super::choice::{Chosen, choose};
 use super::cursor::Key;
 use super::plan::{Plan, Planned};
 use super::window::{time_of, time_text};
@@ -18,7 +18,7 @@ use crate::rows::config::{Mode, SourceConfig};
 use crate::rows::reader::{Dialect, Reader};
 use crate::rows::schema::{Column, Kind};
 use crate::rows::value::Value;
-use crate::{Result, Share, Tally};
+use crate::{Error, ErrorKind, Result, Share, Tally};
 
 /// A table with fewer goes whole to one shard.
 const MIN_ROWS: u64 = 2000;
@@ -176,38 +176,51 @@ fn by_hash(planned: &Planned, dialect: &dyn Dialect, share: Share) -> Option<Str
 
 impl Shard {
     /// Limits the table to this shard's rows. Returns whether it may have any. `name` decides if it cannot be cut.
-    pub(super) fn narrow(&self, planned: &mut Planned, dialect: &dyn Dialect, name: &str) -> bool {
+    pub(super) fn narrow(&self, planned: &mut Planned, dialect: &dyn Dialect, name: &str) -> Result<bool> {
         let rule = match &self.cut {
-            _ if self.share == Share::WHOLE => return true,
+            _ if self.share == Share::WHOLE => return Ok(true),
             Some(cut) => cut.0.get(&planned.name().quoted()).copied(),
             None => Some(Rule::Hash),
         };
         let condition = rule.and_then(|rule| rule.condition(planned, dialect, self.share));
+        if condition.is_none() && rule.is_some_and(|rule| rule != Rule::Hash) {
+            let cause = format!("the key of table {} is no longer the one by which it was cut", planned.name());
+            let remedy = "run the job with --reload, or if it appends, undo the change or use `ferry retire`";
+            return Err(Error::new(ErrorKind::Config, cause, remedy));
+        }
         let has_rows = condition.is_some() || self.share.has(name.as_bytes());
         if let Some(condition) = condition.or((!has_rows).then(|| "1 = 0".into())) {
             planned.filter = format!("({} AND {condition})", planned.filter);
             planned.source.estimated_rows /= u64::from(self.share.count());
         }
-        has_rows
+        Ok(has_rows)
+    }
+
+    /// Refuses to copy without a table that other shards may have parts of, since those alone would replace it.
+    pub(super) fn check_whole(&self, chosen: &[Chosen]) -> Result<()> {
+        let names: BTreeSet<_> = chosen.iter().map(|chosen| chosen.name.quoted()).collect();
+        let Some(lost) = self.cut.iter().flat_map(|cut| cut.0.keys()).find(|name| !names.contains(*name)) else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Other, format!("table {lost} was dropped during the run"), "run the job again"))
     }
 
     /// Leaves out the tables that are other shards'.
-    pub(super) fn narrow_plan(&self, plan: &mut Plan, dialect: &dyn Dialect, mode: Mode) {
+    pub(super) fn narrow_plan(&self, plan: &mut Plan, dialect: &dyn Dialect, mode: Mode) -> Result<()> {
         let narrow = |planned: &mut Planned| self.narrow(planned, dialect, &planned.name().quoted());
-        let mut is_kept: Vec<_> = plan.tables.iter_mut().map(narrow).collect();
+        let mut is_kept = plan.tables.iter_mut().map(narrow).collect::<Result<Vec<_>>>()?;
         // Nobody else can tell the target that this shard has nothing, so an empty load does.
         if mode == Mode::Full && self.cut.is_none() && !is_kept.contains(&true) {
             is_kept.iter_mut().take(1).for_each(|is_kept| *is_kept = true);
         }
         for (planned, is_kept) in std::mem::take(&mut plan.tables).into_iter().zip(is_kept) {
             let ends_unit = planned.ends_unit && !self.is_gathered;
-            plan.tables.extend(is_kept.then_some(planned));
-            plan.tables
-                .last_mut()
-                .into_iter()
-                .for_each(|last| last.ends_unit = ends_unit || (!is_kept && last.ends_unit));
+            plan.tables.extend(is_kept.then_some(Planned { ends_unit, ..planned }));
+            // A unit whose last table is another shard's ends with the one before.
+            plan.tables.last_mut().into_iter().for_each(|last| last.ends_unit |= ends_unit);
         }
         plan.tables.last_mut().into_iter().for_each(|last| last.ends_unit = true);
+        Ok(())
     }
 }
 

@@ -101,9 +101,10 @@ impl Job {
                 if reload {
                     widen_reload(&self.config, reader.as_mut(), &mut chosen, &mut self.notes)?;
                 }
+                self.config.shard.iter().filter(|_| mode == Mode::Full).try_for_each(|it| it.check_whole(&chosen))?;
                 chosen.retain(|chosen| mode != Mode::Full || !reload || chosen.reloads);
                 let mut plan = Plan::new(&self.config, reader.as_mut(), &chosen)?;
-                self.config.shard.iter().for_each(|shard| shard.narrow_plan(&mut plan, reader.dialect(), mode));
+                self.config.shard.iter().try_for_each(|shard| shard.narrow_plan(&mut plan, reader.dialect(), mode))?;
                 Outset { plan, changes: None, round: 0 }
             }
         };

@@ -76,7 +76,7 @@ impl Lineage {
         if let Some(shard) = &config.shard {
             // Roots that share their keys must share a ledger too.
             let name = if config.archiving.gathered { String::new() } else { members[0].label.clone() };
-            shard.narrow(&mut members[0].planned, dialect, &name);
+            shard.narrow(&mut members[0].planned, dialect, &name)?;
         }
 
         let (root, archiving) = (&members[0], &config.archiving);

@@ -1,0 +1,93 @@
+//! One table shared among workers: how the time falls with their number, and what a row costs at each node.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ferry_test_servers::{Nats, Postgres};
+use tempfile::TempDir;
+
+use crate::ferry::Ferry;
+use crate::print_medians;
+use crate::tables::{DIGEST, postgres_orders, start_postgres, value};
+
+const ROUNDS: usize = 3;
+const WORKERS: [&str; 4] = ["plant", "plant-2", "plant-3", "plant-4"];
+const SHARDS: u32 = 16;
+/// Each worker's link. Four of them leave two cores room for everything else.
+const RATE: &str = "rate = '512KiB/s'";
+
+struct Rig {
+    ferry: Ferry,
+    source: String,
+    target: String,
+    _nats: Nats,
+    _root: TempDir,
+}
+
+impl Rig {
+    /// With no workers it is one node, and no cluster.
+    fn start(root: &Path, server: &Postgres, source: &str, workers: usize, link: &str) -> Result<Self> {
+        let (root, nats, target) = (TempDir::new_in(root)?, Nats::start().context("no NATS")?, server.new_database());
+        let (cluster, job) = match workers {
+            0 => Default::default(),
+            _ => (format!("[cluster]\nurl = '{}'\n", nats.url()), format!("cluster = true\nshards = {SHARDS}\n")),
+        };
+        let ferry = Ferry::start_origins(root.path(), &WORKERS[..workers.max(1)], &cluster, [link, ""])?;
+        ferry.table_job_of("orders", [&job, ""], source, &target)?;
+        while ferry.status()?.cluster.is_some_and(|it| it.problem.is_some() || it.workers.len() < workers) {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        // Until all have said that they have the job.
+        std::thread::sleep(Duration::from_secs(2));
+        Ok(Self { ferry, source: source.to_owned(), target, _nats: nats, _root: root })
+    }
+
+    /// Returns the seconds in all, and those from when the last shard was in.
+    fn run(&self) -> Result<(f64, f64)> {
+        let (began, mut is_whole_since) = (Instant::now(), None);
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| self.ferry.command(&["run", "orders"]).map(|_| Instant::now()));
+            while !run.is_finished() {
+                let mut jobs = self.ferry.status()?.cluster.into_iter().flat_map(|cluster| cluster.jobs);
+                if jobs.any(|job| job.shards_done == SHARDS) {
+                    is_whole_since.get_or_insert_with(Instant::now);
+                }
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            let ended = run.join().ok().context("the run panicked")??;
+            ensure!(value(&self.source, DIGEST)? == value(&self.target, DIGEST)?, "the copy differs");
+            Ok(((ended - began).as_secs_f64(), (ended - is_whole_since.unwrap_or(ended)).as_secs_f64()))
+        })
+    }
+}
+
+pub(crate) fn scaling(root: &Path) -> Result<()> {
+    let server = start_postgres()?;
+    let source = postgres_orders(&server, 500_000)?;
+    let contenders = [("four workers", 4), ("one worker", 1), ("one node, no cluster", 0)];
+    let mut times = vec![Vec::new(); contenders.len()];
+    for _ in 0..ROUNDS {
+        for ((_, workers), times) in contenders.iter().zip(&mut times) {
+            times.push(Rig::start(root, &server, &source, *workers, RATE)?.run()?.0);
+        }
+    }
+    println!("\n500,000 rows in {SHARDS} shards, with {RATE} on each worker's link");
+    print_medians(contenders.iter().map(|(name, _)| *name).zip(times));
+    Ok(())
+}
+
+pub(crate) fn cost(root: &Path) -> Result<()> {
+    const ROWS: u64 = 4_000_000;
+    let server = start_postgres()?;
+    let rig = Rig::start(root, &server, &postgres_orders(&server, ROWS)?, 1, "")?;
+    let ((seconds, publishing), per_row) = (rig.run()?, |amount: f64| amount / ROWS as f64);
+    println!("\nWhat a row costs, over {ROWS} rows in {SHARDS} shards on one worker, in {seconds:.1} s");
+    for (node, seconds) in rig.ferry.processor_seconds()? {
+        println!("  {node:<6} {:.2} µs of processor time", 1e6 * per_row(seconds));
+    }
+    println!("  {:.1} bytes on the link", per_row(rig.ferry.traffic()? as f64));
+    println!("  {:.2} µs to publish", 1e6 * per_row(publishing));
+    println!("  peak resident: {}", rig.ferry.peaks()?);
+    Ok(())
+}
