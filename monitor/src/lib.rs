@@ -7,6 +7,7 @@ mod access;
 pub mod alerts;
 mod api;
 mod changes;
+mod cluster;
 mod commands;
 mod config;
 mod database;

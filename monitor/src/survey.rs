@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferry_protocol::monitor::{Heartbeat, Job, Routes, Run, State, Tally};
+use ferry_protocol::monitor::{ClusterJob, Heartbeat, Job, Routes, Run, State, Tally};
 use jiff::Timestamp;
 
 use crate::api::views::{
@@ -12,7 +12,7 @@ use crate::api::views::{
 };
 use crate::api::{List, Prepared};
 use crate::store::{Node, Store, clip, series};
-use crate::{Config, Result};
+use crate::{Config, Result, cluster};
 
 const DAY: Duration = Duration::from_hours(24);
 /// From this share of its capacity, a spool is nearly full.
@@ -38,6 +38,8 @@ pub(crate) struct Listing {
     health: Health,
     heartbeat: Arc<Heartbeat>,
     index: usize,
+    /// The node that has the job's last run: this one, or another worker.
+    last_leader: Arc<Node>,
     /// What a search looks through, in lower case.
     pub(crate) words: String,
 }
@@ -46,8 +48,13 @@ impl Survey {
     /// Blocks.
     pub(crate) fn take(store: &Store, config: &Config) -> Result<Self> {
         let (routes, nodes, time) = (store.routes().unwrap_or_default(), store.nodes(), Timestamp::now());
-        let summaries: Vec<_> = nodes.iter().map(|node| summarize(node, &routes, config)).collect();
-        let mut jobs: Vec<_> = nodes.iter().zip(&summaries).flat_map(|(node, it)| listings(node, it.health)).collect();
+        let (mut summaries, mut jobs) = (Vec::new(), Vec::new());
+        for node in &nodes {
+            let peers = peers(store, node);
+            let summary = summarize(node, &peers, &routes, config);
+            jobs.extend(listings(node, &peers, summary.health));
+            summaries.push(summary);
+        }
         jobs.sort_by(|one, other| one.key().cmp(&other.key()));
 
         let day = store.database.read_blocking(|reader| series::read(reader, "", "", time - DAY))?;
@@ -83,7 +90,15 @@ impl Listing {
     }
 
     pub(crate) fn last_run(&self) -> Option<&Run> {
-        last_run(&self.node, self.job())
+        last_run(&self.last_leader, self.job())
+    }
+
+    pub(crate) fn work(&self) -> Option<&ClusterJob> {
+        cluster::work_on(&self.heartbeat, &self.job().name)
+    }
+
+    pub(crate) fn has_run_under_way(&self) -> bool {
+        has_run_under_way(&self.heartbeat, self.job())
     }
 
     pub(crate) fn summary(&self) -> JobSummary {
@@ -94,19 +109,32 @@ impl Listing {
             is_braked: self.heartbeat.is_braked,
             state: self.state,
             job: self.job().clone(),
+            cluster: self.work().map(|work| ClusterJob { shards: Vec::new(), ..work.clone() }),
             last_run: self.last_run().cloned(),
+            last_run_on: Some(&self.last_leader.name).filter(|name| **name != self.node.name).cloned(),
         }
     }
 }
 
-pub(crate) fn listings(node: &Arc<Node>, health: Health) -> impl Iterator<Item = Listing> {
+/// The other workers of its cluster.
+pub(crate) fn peers(store: &Store, node: &Node) -> Vec<Arc<Node>> {
+    let names = node.heartbeat.iter().flat_map(|heartbeat| cluster::peers(&node.name, heartbeat));
+    names.filter_map(|name| store.node(name)).collect()
+}
+
+pub(crate) fn shares(node: &Node, peer: &Node, job: &str) -> bool {
+    node.heartbeat.as_ref().zip(peer.heartbeat.as_ref()).is_some_and(|(own, other)| cluster::share(own, other, job))
+}
+
+pub(crate) fn listings(node: &Arc<Node>, peers: &[Arc<Node>], health: Health) -> impl Iterator<Item = Listing> {
     node.heartbeat.iter().flat_map(move |heartbeat| {
         heartbeat.jobs.iter().enumerate().map(move |(index, job)| Listing {
-            state: job_state(node, heartbeat, job),
+            state: job_state(node, peers, heartbeat, job),
             node: Arc::clone(node),
             health,
             heartbeat: Arc::clone(heartbeat),
             index,
+            last_leader: Arc::clone(later_leader(node, peers, job).unwrap_or(node)),
             words: format!("{}/{}\n{}\n{}", node.name, job.name, job.source, job.to.join("\n")).to_lowercase(),
         })
     })
@@ -116,21 +144,34 @@ fn last_run<'a>(node: &'a Node, job: &Job) -> Option<&'a Run> {
     node.last_runs.get(&job.name)?.as_deref()
 }
 
-fn job_state(node: &Node, heartbeat: &Heartbeat, job: &Job) -> JobState {
+/// The worker that led the job's last run, unless `node` did.
+fn later_leader<'a>(node: &Node, peers: &'a [Arc<Node>], job: &Job) -> Option<&'a Arc<Node>> {
+    let ended = |node: &Node| last_run(node, job).map(|run| run.ended.unwrap_or(run.accepted));
+    let later = peers.iter().filter(|peer| job.is_in_cluster && ended(peer) > ended(node));
+    later.filter(|peer| shares(node, peer, &job.name)).max_by_key(|peer| ended(peer))
+}
+
+fn has_run_under_way(heartbeat: &Heartbeat, job: &Job) -> bool {
+    !job.runs.is_empty() || cluster::work_on(heartbeat, &job.name).is_some_and(|work| work.run.is_some())
+}
+
+fn job_state(node: &Node, peers: &[Arc<Node>], heartbeat: &Heartbeat, job: &Job) -> JobState {
     if job.problem.is_some() || job.runs.iter().any(|run| run.refusal.is_some()) {
         JobState::Troubled
     } else if job.is_paused || heartbeat.is_braked {
         JobState::Paused
-    } else if !job.runs.is_empty() {
+    } else if has_run_under_way(heartbeat, job) {
         JobState::Running
-    } else if last_run(node, job).is_some_and(|run| run.state == State::Failed) {
+    } else if last_run(node, job).is_some_and(|run| run.state == State::Failed)
+        && later_leader(node, peers, job).is_none()
+    {
         JobState::Troubled
     } else {
         JobState::Idle
     }
 }
 
-pub(crate) fn summarize(node: &Node, routes: &Routes, config: &Config) -> NodeSummary {
+pub(crate) fn summarize(node: &Node, peers: &[Arc<Node>], routes: &Routes, config: &Config) -> NodeSummary {
     let (name, is_silent) = (node.name.clone(), node.quiet_for() > config.silent_after);
     let Some(heartbeat) = &node.heartbeat else {
         let ends = routes.links.iter().flat_map(|(from, to)| [(from, to), (to, from)]);
@@ -139,7 +180,7 @@ pub(crate) fn summarize(node: &Node, routes: &Routes, config: &Config) -> NodeSu
             neighbours.into_iter().map(|neighbour| LinkSummary { neighbour, ..LinkSummary::default() }).collect();
         return NodeSummary { name, heard: node.heard, links, ..NodeSummary::default() };
     };
-    let jobs = count_jobs(heartbeat.jobs.iter().map(|job| job_state(node, heartbeat, job)));
+    let jobs = count_jobs(heartbeat.jobs.iter().map(|job| job_state(node, peers, heartbeat, job)));
     let links = heartbeat.links.iter().map(|link| {
         let [send_rate, receive_rate] = if link.up && !is_silent { node.gauges.rates(&link.neighbour) } else { [0; 2] };
         let (up, is_folder, direction) = (link.up, link.is_folder, link.direction);
@@ -148,6 +189,7 @@ pub(crate) fn summarize(node: &Node, routes: &Routes, config: &Config) -> NodeSu
     let is_troubled = jobs.troubled > 0
         || heartbeat.links.iter().any(|link| !link.up)
         || !heartbeat.gaps.is_empty()
+        || heartbeat.cluster.as_ref().is_some_and(|cluster| cluster.problem.is_some())
         || !heartbeat.config_errors.is_empty()
         || heartbeat.spool_used as f64 > FULL * heartbeat.spool_capacity as f64;
     NodeSummary {

@@ -62,7 +62,7 @@ impl Desk {
     ) {
         self.rules.book.flap_window = settings.flap_window;
         for Recorded { id, node, what, .. } in outcomes {
-            self.rules.handle_outcome(now, node, what);
+            self.rules.handle_outcome(now, network, node, what);
             self.bookmark.cursor = *id;
             if settings.digest.is_some() {
                 let runs = self.bookmark.runs.entry(node.clone()).or_default();

@@ -10,7 +10,8 @@ use utoipa::ToSchema;
 #[schema(as = AlertKind)]
 pub enum Kind {
     RunFailed,
-    /// A destination refuses the job's data, or something else keeps it from running.
+    /// A destination refuses the job's data, or something else keeps it from running. Without a job, a worker is out
+    /// of touch with its cluster.
     JobBlocked,
     RunMissed,
     NodeSilent,

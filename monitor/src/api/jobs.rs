@@ -1,5 +1,6 @@
 //! Jobs, as their nodes last reported them.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -12,7 +13,7 @@ use super::extract::bad_cursor;
 use super::views::{JobDetail, JobState, JobSummary};
 use super::{Json, List, Path, Query, Routes, Viewer, limit, nodes};
 use crate::store::outcomes::{self, Filter};
-use crate::survey::listings;
+use crate::survey::{listings, peers, shares};
 use crate::{Error, Monitor, Result};
 
 /// Enough to hold the newest for each of a job's targets.
@@ -69,19 +70,30 @@ async fn read_job(
     Path((name, job)): Path<(String, String)>,
 ) -> Result<Json<JobDetail>> {
     let node = nodes::find(&monitor, &name)?;
-    let listing = listings(&node, nodes::summary(&monitor, &node).health).find(|listing| listing.job().name == job);
+    let peers = peers(&monitor.store, &node);
+    let listing =
+        listings(&node, &peers, nodes::summary(&monitor, &node).health).find(|listing| listing.job().name == job);
     let unknown =
         || Error::not_found(format!("{name} reports no job {job:?}"), "check the name; its past runs are still listed");
-    let summary = listing.ok_or_else(unknown)?.summary();
+    let listing = listing.ok_or_else(unknown)?;
+    let summary = JobSummary { cluster: listing.work().cloned(), ..listing.summary() };
+    let sharers = peers.iter().filter(|peer| shares(&node, peer, &job));
+    let filters: Vec<_> = sharers.chain([&node]).map(|worker| Filter::job(&worker.name, &job)).collect();
     let detail = monitor.store.database.read(move |reader| {
         let (filter, mut verifications) = (Filter::job(&name, &job), Vec::<Verification>::new());
-        for recorded in outcomes::newest::<Verification>(reader, &filter, VERIFICATIONS)? {
+        let mut results = Vec::new();
+        for filter in &filters {
+            results.extend(outcomes::newest::<Verification>(reader, filter, VERIFICATIONS)?);
+        }
+        results.sort_by_key(|recorded| Reverse(recorded.id));
+        for recorded in results {
             if verifications.iter().all(|newer| newer.to != recorded.what.to) {
                 verifications.push(recorded.what);
             }
         }
         let missed = outcomes::newest::<Missed>(reader, &filter, MISSED)?.into_iter().map(|it| it.what).collect();
-        let summary = JobSummary { last_run: outcomes::last_run(reader, &name, &job)?, ..summary };
+        let last_run = outcomes::last_run(reader, summary.last_run_on.as_ref().unwrap_or(&name), &job)?;
+        let summary = JobSummary { last_run, ..summary };
         Ok(JobDetail { summary, verifications, missed })
     });
     detail.await.map(Json)

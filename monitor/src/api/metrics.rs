@@ -82,7 +82,7 @@ const OF_QUEUES: [Reading<Queue>; 2] = [
 const OF_JOBS: [Reading<Listing>; 9] = [
     ("job_troubled", "The job needs an operator.", |it| flag(it.state == JobState::Troubled)),
     ("job_paused", "The job is paused.", |it| flag(it.job().is_paused)),
-    ("job_running", "A run is under way.", |it| flag(!it.job().runs.is_empty())),
+    ("job_running", "A run is under way.", |it| flag(it.has_run_under_way())),
     ("job_lag_seconds", "The age of the oldest run or change that is not applied.", |it| Some(it.job().lag as f64)),
     ("job_retained_log_bytes", "The log that its source keeps for it.", |it| Some(it.job().retained_log? as f64)),
     ("job_next_run_timestamp_seconds", "When it is due.", |it| it.job().next_run.map(seconds)),

@@ -14,7 +14,7 @@ use super::extract::GREATEST_LIMIT;
 use super::views::{NodeDetail, NodeSummary, Overview, RoutesCheck, RoutesDraft};
 use super::{Json, List, Path, Query, Routes, Viewer, limit};
 use crate::store::Node;
-use crate::survey::summarize;
+use crate::survey::{peers, summarize};
 use crate::{Error, Monitor, Result};
 
 pub(super) fn router() -> Routes {
@@ -111,5 +111,5 @@ pub(super) fn find(monitor: &Monitor, name: &str) -> Result<Arc<Node>> {
 }
 
 pub(super) fn summary(monitor: &Monitor, node: &Node) -> NodeSummary {
-    summarize(node, &monitor.store.routes().unwrap_or_default(), &monitor.config())
+    summarize(node, &peers(&monitor.store, node), &monitor.store.routes().unwrap_or_default(), &monitor.config())
 }

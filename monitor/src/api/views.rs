@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferry_protocol::monitor::{
-    Direction, Flaw, Heartbeat, Job, Level, Missed, Permission, Queue, Routes, Run, Tally, Verification,
+    ClusterJob, Direction, Flaw, Heartbeat, Job, Level, Missed, Permission, Queue, Routes, Run, Tally, Verification,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -69,7 +69,8 @@ pub(crate) struct Totals {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Health {
     Healthy,
-    /// It reports a troubled job, a link that is down, a gap, a refused edit or a spool that is nearly full.
+    /// It reports a troubled job, a link that is down, a gap, a refused edit, a spool that is nearly full, or that it
+    /// is out of touch with its cluster.
     Troubled,
     /// Nothing was heard for `silent_after`, so all else about it is old.
     Silent,
@@ -131,8 +132,9 @@ pub(crate) struct NodeDetail {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum JobState {
-    /// It has a problem, its destination refuses it, or its last run failed.
+    /// It has a problem, its destination refuses it, or its last run failed on this node.
     Troubled,
+    /// Here, or anywhere in its cluster.
     Running,
     /// By itself, or by the brake.
     Paused,
@@ -147,8 +149,12 @@ pub(crate) struct JobSummary {
     pub(crate) is_braked: bool,
     pub(crate) state: JobState,
     pub(crate) job: Job,
-    /// The newest that has ended. In a list, it lacks its tables and notes.
+    /// What its cluster is doing for it, if this node is in touch. In a list, it lacks its shards.
+    pub(crate) cluster: Option<ClusterJob>,
+    /// The newest that has ended, on any worker. In a list, it lacks its tables and notes.
     pub(crate) last_run: Option<Run>,
+    /// The worker that led `last_run`, unless this node did.
+    pub(crate) last_run_on: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

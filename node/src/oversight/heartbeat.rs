@@ -98,6 +98,7 @@ fn describe(node: &Node, setup: &Setup, status: JobStatus, job: Option<&Job>, no
         next_run: status.next_run,
         is_paused: status.is_paused,
         is_deployed: job.is_some_and(|job| job.is_deployed),
+        is_in_cluster: job.is_some_and(Job::is_led),
         problem: status.problem.as_ref().map(problem),
         lag: lag.unwrap_or(now.duration_since(oldest).as_secs().max(0).cast_unsigned()),
         retained_log: status.retained_log,

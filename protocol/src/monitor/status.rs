@@ -138,6 +138,9 @@ pub struct Job {
     pub is_paused: bool,
     /// It came from the monitor, which may therefore edit it.
     pub is_deployed: bool,
+    /// The workers of the node's cluster share it. Each tells only of the runs that it leads.
+    #[serde(default)]
+    pub is_in_cluster: bool,
     /// Something that needs an operator, whether or not a run is under way.
     pub problem: Option<Problem>,
     /// The age in seconds of the oldest run that is not applied yet. For a job that streams changes, how far its

@@ -73,6 +73,10 @@ impl Book {
         self.open.values()
     }
 
+    pub(super) fn is_open(&self, key: &Key) -> bool {
+        self.open.contains_key(key)
+    }
+
     pub(crate) fn last_id(&self) -> u64 {
         self.last_id
     }

@@ -9,7 +9,7 @@ use ferry_protocol::monitor::{Gap, Heartbeat, Inbox, Job, Run, State, Tally};
 use jiff::{SignedDuration, Timestamp};
 
 use super::finding::{Finding, Key, Verdict, both, quoted, remedy_of, span};
-use super::{Book, Memory};
+use super::{Book, Memory, Network, workers};
 use crate::alerts::config::Limit;
 use crate::alerts::{Ending, Kind, Settings, Severity};
 
@@ -29,6 +29,7 @@ pub(super) struct Position(u64, State, Tally, Tally);
 pub(super) fn judge(
     book: &mut Book,
     now: Timestamp,
+    network: &Network<'_>,
     node: &str,
     heartbeat: &Heartbeat,
     memory: &mut Memory,
@@ -37,6 +38,7 @@ pub(super) fn judge(
     let mut verdicts = BTreeMap::from([
         (Key::node(Kind::SpoolFilling, node), spool(heartbeat, settings.spool_percent)),
         (Key::node(Kind::ConfigRefused, node), refused_edits(&heartbeat.config_errors)),
+        (Key::node(Kind::JobBlocked, node), workers::adrift(heartbeat, &mut memory.adrift_since)),
     ]);
     verdicts.extend(heartbeat.inboxes.iter().map(|it| (Key::node(Kind::Rejects, node).about(&it.name), rejects(it))));
     // A stream may name an inbox that does not exist.
@@ -49,7 +51,10 @@ pub(super) fn judge(
         let blocked = blocked(job);
         // One trouble makes one alert, and standing still on purpose makes none.
         let is_excused = heartbeat.is_braked || job.is_paused || matches!(blocked, Verdict::Raise(_));
+        let is_excused = is_excused || workers::awaits_slot(heartbeat, &job.name);
+        let is_anothers = workers::is_anothers_turn(node, heartbeat, &job.name);
         let stalled = match job.runs.iter().find(|run| !run.is_held && !is_excused) {
+            _ if is_anothers => Verdict::Off,
             None if job.runs.is_empty() => Verdict::Clear,
             None => Verdict::Hold,
             Some(run) => {
@@ -68,9 +73,14 @@ pub(super) fn judge(
         };
         let is_held = !job.runs.is_empty() && job.runs.iter().all(|run| run.is_held);
         let is_excused = is_excused || is_held || matches!(stalled, Verdict::Raise(_));
-        verdicts.insert(key(Kind::Lag), lag(job, settings.lag(node, &job.name), is_excused));
+        let lag_limit = if is_anothers { Limit(None) } else { settings.lag(node, &job.name) };
+        verdicts.insert(key(Kind::Lag), lag(job, lag_limit, is_excused));
         // Nothing excuses this one: a job that stands still is what fills its source's disk.
-        verdicts.insert(key(Kind::LogRetained), retained_log(job, settings.retained_log(node, &job.name)));
+        let retained = match retained_log(job, settings.retained_log(node, &job.name)) {
+            Verdict::Raise(_) if workers::is_told_by_peer(book, now, network, &key(Kind::LogRetained)) => Verdict::Hold,
+            verdict => verdict,
+        };
+        verdicts.insert(key(Kind::LogRetained), retained);
         verdicts.insert(key(Kind::NoProgress), stalled);
         verdicts.insert(key(Kind::JobBlocked), blocked);
     }

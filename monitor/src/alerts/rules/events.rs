@@ -3,29 +3,46 @@
 use ferry_protocol::monitor::{Missed, Run, State, Verdict, Verification};
 use jiff::Timestamp;
 
-use super::Book;
 use super::finding::{Finding, Key, Occurrence, both, quoted, remedy_of, span};
+use super::workers::{Successes, is_told_by_peer};
+use super::{Book, Network};
 use crate::alerts::{Kind, Severity};
 use crate::store::Outcome;
 
 const TABLES_NAMED: usize = 5;
 
-pub(super) fn judge(book: &mut Book, now: Timestamp, node: &str, outcome: &Outcome) {
+pub(super) fn judge(
+    book: &mut Book,
+    now: Timestamp,
+    network: &Network<'_>,
+    node: &str,
+    outcome: &Outcome,
+    successes: &mut Successes,
+) {
+    let mut succeed = |book: &mut Book, key: Key, began: Timestamp| {
+        book.clear_event(now, &key, began);
+        successes.entry(key).and_modify(|latest| *latest = began.max(*latest)).or_insert(began);
+    };
     match outcome {
         Outcome::Run(run) if run.state == State::Failed => {
             book.raise(now, Key::job(Kind::RunFailed, node, &run.job), failed(run));
         }
         Outcome::Run(run) if run.state.is_success() => {
             for kind in [Kind::RunFailed, Kind::RunMissed] {
-                book.clear_event(now, &Key::job(kind, node, &run.job), run.accepted);
+                succeed(book, Key::job(kind, node, &run.job), run.accepted);
             }
         }
         Outcome::Run(_) => {}
-        Outcome::Missed(run) => book.raise(now, Key::job(Kind::RunMissed, node, &run.job), missed(run)),
+        Outcome::Missed(run) => {
+            let key = Key::job(Kind::RunMissed, node, &run.job);
+            if !is_told_by_peer(book, now, network, &key) {
+                book.raise(now, key, missed(run));
+            }
+        }
         Outcome::Verified(result) => {
             let key = Key::job(Kind::VerifyMismatch, node, &result.job).about(&result.to);
             match result.is_match {
-                true => book.clear_event(now, &key, result.time),
+                true => succeed(book, key, result.time),
                 false => book.raise(now, key, mismatch(result)),
             }
         }

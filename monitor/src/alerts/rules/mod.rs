@@ -10,6 +10,7 @@ mod finding;
 mod silent;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,10 +39,21 @@ pub(super) struct Network<'a> {
     pub(super) silent_after: SignedDuration,
 }
 
+impl Network<'_> {
+    fn heartbeat(&self, node: &str) -> Option<&Heartbeat> {
+        self.nodes.get(node)?.heartbeat.as_deref()
+    }
+
+    fn is_heard(&self, now: Timestamp, node: &str) -> bool {
+        self.nodes.get(node).and_then(|it| it.heard).is_some_and(|heard| now.duration_since(heard) < self.silent_after)
+    }
+}
+
 pub(super) struct Rules {
     pub(super) book: Book,
     last_look: Timestamp,
     nodes: BTreeMap<String, Memory>,
+    successes: workers::Successes,
 }
 
 /// What is kept of one node between looks.
@@ -50,15 +62,16 @@ struct Memory {
     audible_since: Timestamp,
     judged: Option<Arc<Heartbeat>>,
     progress: conditions::Progress,
+    adrift_since: Option<Timestamp>,
 }
 
 impl Rules {
     pub(super) fn new(book: Book, now: Timestamp) -> Self {
-        Self { book, last_look: now, nodes: BTreeMap::new() }
+        Self { book, last_look: now, nodes: BTreeMap::new(), successes: BTreeMap::new() }
     }
 
-    pub(super) fn handle_outcome(&mut self, now: Timestamp, node: &str, outcome: &Outcome) {
-        events::judge(&mut self.book, now, node, outcome);
+    pub(super) fn handle_outcome(&mut self, now: Timestamp, network: &Network<'_>, node: &str, outcome: &Outcome) {
+        events::judge(&mut self.book, now, network, node, outcome, &mut self.successes);
     }
 
     pub(super) fn handle_network(&mut self, now: Timestamp, network: &Network<'_>, settings: &Settings) {
@@ -67,7 +80,8 @@ impl Rules {
         self.book.end_all(now, Ending::Removed, |key| !network.nodes.contains_key(&key.node));
 
         for (name, sighting) in network.nodes {
-            let fresh = || Memory { audible_since: now, judged: None, progress: Default::default() };
+            let fresh =
+                || Memory { audible_since: now, judged: None, progress: Default::default(), adrift_since: None };
             let memory = self.nodes.entry(name.clone()).or_insert_with(fresh);
             if was_away {
                 memory.audible_since = now;
@@ -76,10 +90,11 @@ impl Rules {
             if let Some(heartbeat) = &sighting.heartbeat
                 && !memory.judged.as_ref().is_some_and(|judged| Arc::ptr_eq(judged, heartbeat))
             {
-                conditions::judge(&mut self.book, now, name, heartbeat, memory, settings);
+                conditions::judge(&mut self.book, now, network, name, heartbeat, memory, settings);
                 memory.judged = Some(heartbeat.clone());
             }
         }
+        workers::judge(&mut self.book, now, network, &mut self.successes);
         silent::judge(&mut self.book, now, network, &mut self.nodes, settings);
         self.book.handle_time(now, settings.remind_every);
     }

@@ -3,6 +3,7 @@
 mod conditions;
 mod life;
 mod properties;
+mod workers;
 
 use ferry_protocol::monitor::{Job, Problem, Run, State};
 
@@ -98,7 +99,12 @@ impl World {
     }
 
     fn report(&mut self, outcome: Outcome) {
-        self.rules.handle_outcome(self.now, "plant", &outcome);
+        self.report_from("plant", outcome);
+    }
+
+    fn report_from(&mut self, node: &str, outcome: Outcome) {
+        let network = Network { nodes: &self.nodes, routes: &self.routes, silent_after: seconds(60) };
+        self.rules.handle_outcome(self.now, &network, node, &outcome);
     }
 
     fn end_run(&mut self, state: State) {
