@@ -91,7 +91,9 @@ export type Box = [] | ["source"] | ["steps", number] | ["target"];
 export function boxOf([key, index]: Path): Box {
   if (key === "steps" && typeof index === "number") return [key, index];
   if (key === "target" || key === "on_error" || key === "after_run") return ["target"];
-  return ["source", "shards", "params", "steps", "before_run", "actions"].includes(String(key)) ? ["source"] : [];
+  return ["source", "cluster", "shards", "params", "steps", "before_run", "actions"].includes(String(key))
+    ? ["source"]
+    : [];
 }
 
 export function boxesOf(job: Value): Box[] {

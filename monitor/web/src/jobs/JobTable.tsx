@@ -2,6 +2,7 @@ import "./jobs.css";
 
 import { ArrowRightLeft, SearchX } from "lucide-react";
 import { api, unwrap, type Schemas } from "../api";
+import { ShardBar } from "../cluster/labels";
 import { JobButton } from "../commands/JobButton";
 import { useCommon, useFormat } from "../i18n";
 import { HealthBadge } from "../nodes/labels";
@@ -54,9 +55,17 @@ export function JobTable({ filter, limit = 50, brief }: JobTableProps) {
       optional: true,
       cell: (summary) => {
         const run = lastingRun(summary.job);
+        const { cluster: work, node, state } = summary;
+        const isElsewhere = state === "running" && typeof work?.run === "number" && work.worker !== node;
         return (
           <div className="job-activity">
-            {run && !run.refusal ? <RunBar run={run} /> : <LastRun summary={summary} />}
+            {isElsewhere ? (
+              <ShardBar work={work} />
+            ) : run && !run.refusal ? (
+              <RunBar run={run} />
+            ) : (
+              <LastRun summary={summary} />
+            )}
           </div>
         );
       },

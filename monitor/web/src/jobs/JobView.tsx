@@ -2,6 +2,7 @@ import { PackageSearch, Workflow } from "lucide-react";
 import { Failure, type Schemas } from "../api";
 import { useJob } from "../api/queries";
 import { Trends } from "../charts/Trends";
+import { ClusterWork } from "../cluster/Shards";
 import { useNodeRefusal } from "../commands/CommandButton";
 import { PendingCommands } from "../commands/Commands";
 import { JobButton, ReloadButton, type JobName } from "../commands/JobButton";
@@ -114,6 +115,7 @@ function Body({ detail }: { detail: Detail }) {
       </Card>
       {run && !run.refusal && <RunProgress key={run.id} run={run} isStale={detail.node_health === "silent"} />}
       {run && job.runs.length > 1 && <Notice tone="neutral">{text.moreRuns(job.runs.length - 1)}</Notice>}
+      {job.is_in_cluster && <ClusterWork detail={detail} />}
       {!run && !!last?.accounts?.length && (
         <Card flush title={text.lastAccounts} note={text.runNumber(last.id)}>
           <Accounts run={last} />

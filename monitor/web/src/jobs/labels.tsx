@@ -1,6 +1,8 @@
 // The small ways in which every view names a job, a run and what it moved.
 
 import type { Problem, Schemas } from "../api";
+import { WorkerLink } from "../cluster/labels";
+import { useText as useClusterText } from "../cluster/text";
 import { useCommon, useFormat } from "../i18n";
 import { href } from "../router";
 import { Ago, Badge, useNow, type Tone } from "../ui";
@@ -58,8 +60,15 @@ export function JobLink({ node, job, withNode }: { node: string; job: string; wi
   );
 }
 
-export function JobBadge({ summary: { state, is_braked, job } }: { summary: Summary }) {
-  const text = useText();
+export function JobBadge({ summary: { state, is_braked, job, cluster } }: { summary: Summary }) {
+  const [text, clusterText] = [useText(), useClusterText()];
+  if (state === "idle" && job.is_in_cluster && isVigilant(job) && !cluster?.worker) {
+    return (
+      <Badge dot tone="warn">
+        {cluster ? clusterText.noFollower : clusterText.adrift}
+      </Badge>
+    );
+  }
   // Such a job is at work between its runs too, and they are too short for a badge to follow.
   if (isVigilant(job) && (state === "idle" || (state === "running" && !lastingRun(job)))) {
     return (
@@ -81,11 +90,26 @@ export function RunBadge({ run }: { run: Run }) {
   return <Badge tone={runTone(run)}>{standstill || text.runStates[run.state]}</Badge>;
 }
 
-export function LastRun({ summary: { job, last_run, state, node_health } }: { summary: Summary }) {
-  const [text, common] = [useText(), useCommon()];
+export function LastRun({ summary }: { summary: Summary }) {
+  const [text, clusterText, common] = [useText(), useClusterText(), useCommon()];
+  const { node, job, cluster, last_run, last_run_on, state, node_health } = summary;
   const run = job.runs.find((run) => run.refusal) ?? last_run;
   // A continuous job keeps no record of the runs that go well.
   if (job.schedule === "continuous" && state !== "troubled") {
+    // Only the worker that follows it knows its lag.
+    if (job.is_in_cluster && cluster?.worker !== node) {
+      return (
+        <span className="muted nowrap">
+          {cluster?.worker ? (
+            <>
+              {clusterText.followedBy} <WorkerLink worker={cluster.worker} job={job.name} />
+            </>
+          ) : (
+            "–"
+          )}
+        </span>
+      );
+    }
     const isCurrent = state !== "paused" && node_health !== "silent" && !lastingRun(job);
     return <span className="muted">{isCurrent ? text.upToDate : "–"}</span>;
   }
@@ -95,6 +119,12 @@ export function LastRun({ summary: { job, last_run, state, node_health } }: { su
       <RunBadge run={run} />{" "}
       <span className="muted">
         <Ago time={run.ended ?? run.accepted} />
+        {last_run_on && run === last_run && (
+          <>
+            {" "}
+            · <WorkerLink worker={last_run_on} job={job.name} />
+          </>
+        )}
       </span>
     </span>
   );

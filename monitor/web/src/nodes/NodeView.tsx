@@ -1,6 +1,7 @@
 import { Plus } from "lucide-react";
 import { useRefusal, type Schemas } from "../api";
 import { useNode, useOverview } from "../api/queries";
+import { OutOfTouch, Workers } from "../cluster/Workers";
 import { CommandButton } from "../commands/CommandButton";
 import { Commands, PendingCommands } from "../commands/Commands";
 import { useFormat } from "../i18n";
@@ -83,6 +84,7 @@ function Body({ detail }: { detail: Detail }) {
             <Links node={node} links={heartbeat.links} />
             <Queues node={node} />
           </div>
+          {heartbeat.cluster && <Workers node={name} cluster={heartbeat.cluster} />}
           {heartbeat.unconfirmed && <Unconfirmed streams={heartbeat.unconfirmed} />}
         </div>
       )}
@@ -122,6 +124,7 @@ function Warnings({ detail: { summary: node, heartbeat, clock_offset: offset } }
           <Prose>{error}</Prose>
         </Notice>
       ))}
+      {heartbeat?.cluster?.problem && <OutOfTouch problem={heartbeat.cluster.problem} />}
       {heartbeat?.gaps?.map((gap, index) => (
         <GapNotice key={index} gap={gap} />
       ))}

@@ -12,11 +12,11 @@ type Queue = Schemas["Queue"];
 const PAGE = 8;
 
 /** A relay may have hundreds of links and queues. */
-export function usePage<T>(all: T[]) {
+export function usePage<T>(all: T[], size = PAGE) {
   const [wanted, setPage] = useState(0);
-  const page = wanted * PAGE < all.length ? wanted : 0;
-  const pager = <Pager page={page} hasNext={(page + 1) * PAGE < all.length} onTurn={(step) => setPage(page + step)} />;
-  return [all.slice(page * PAGE, (page + 1) * PAGE), pager] as const;
+  const page = wanted * size < all.length ? wanted : 0;
+  const pager = <Pager page={page} hasNext={(page + 1) * size < all.length} onTurn={(step) => setPage(page + step)} />;
+  return [all.slice(page * size, (page + 1) * size), pager] as const;
 }
 
 export function Links({ node, links }: { node: NodeSummary; links: Link[] }) {

@@ -15,9 +15,9 @@ import {
   type SourceKind,
 } from "../job";
 import { useDraft } from "../toml/draft";
-import { asOptions, Group, NumberField, SelectField, TextField, Tiles } from "../toml/fields";
+import { asOptions, CheckField, Group, NumberField, SelectField, TextField, Tiles } from "../toml/fields";
 import { ListField, PairsField } from "../toml/lists";
-import { remove, set, textAt } from "../toml/model";
+import { at, remove, set, textAt } from "../toml/model";
 import { Unlock } from "../Unlock";
 import { ActionFields, ActionGroup } from "./ActionFields";
 import { DatabaseFields } from "./DatabaseFields";
@@ -35,6 +35,7 @@ export function SourceForm() {
   const { draft, model } = useDraft();
   const { heartbeat } = useDesign();
   const kind = sourceKindOf(model);
+  const isInCluster = at(model, "cluster") === true;
 
   const choose = async (next: SourceKind) => {
     const question = { title: words.losesSteps, body: words.losesStepsBody, action: common.remove, danger: true };
@@ -69,7 +70,20 @@ export function SourceForm() {
             keys={{ name: words.name }}
             values={{ name: words.value }}
           />
-          {readsDatabase(kind) && <NumberField path={["shards"]} label={words.shards} placeholder="1" />}
+          {readsDatabase(kind) && !isInCluster && (
+            <NumberField path={["shards"]} label={words.shards} placeholder="1" />
+          )}
+        </Group>
+      )}
+      {(isInCluster || (heartbeat.cluster && kind !== "actions")) && (
+        <Group title={words.cluster} paths={[["cluster"]]}>
+          <CheckField path={["cluster"]} label={words.inCluster} />
+          {isInCluster && (
+            <>
+              <p className="small muted">{words.inClusterHint}</p>
+              <NumberField path={["shards"]} label={words.clusterShards} placeholder="8" />
+            </>
+          )}
         </Group>
       )}
     </>

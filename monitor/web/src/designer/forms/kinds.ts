@@ -57,7 +57,16 @@ const NAMESAKES = keysOfSource("format", "exclude", "start", "query", "mode", "e
 export function becoming(kind: SourceKind, job: Value, heartbeat: Heartbeat): Edit[] {
   const was = sourceKindOf(job);
   if (kind === "actions") {
-    const others = [...KEYS[was], ["source"], ["target"], ["before_run"], ["after_run"], ["rate"]];
+    const others = [
+      ...KEYS[was].filter(([key]) => key !== "shards"),
+      ["source"],
+      ["target"],
+      ["before_run"],
+      ["after_run"],
+      ["rate"],
+      ["cluster"],
+      ["shards"],
+    ];
     const gone = others.filter((path) => path.length === 1 && path[0] !== "params" && at(job, ...path) !== undefined);
     const first = table({ sql: "", connection: scriptableConnections(heartbeat)[0] ?? "" });
     return [...gone.map(remove), set(["actions"], [first])];
@@ -69,6 +78,8 @@ export function becoming(kind: SourceKind, job: Value, heartbeat: Heartbeat): Ed
     ...(isSamePlace ? [] : keysOfSource("path")),
   ];
   const kept = new Set(KEYS[kind].map(String).filter((key) => !unfit.map(String).includes(key)));
+  // A cluster splits any kind of source.
+  if (at(job, "cluster") === true) kept.add("shards");
   const connection = isSamePlace ? current : (connections[0] ?? "");
   const path = isRemote(kind) ? "" : (exportedPaths(heartbeat)[0] ?? "");
   const marks: Record<typeof kind, Record<string, Value>> = {
