@@ -82,6 +82,12 @@ impl<'a> Inspection<'a> {
 
     pub(crate) fn verify(&self, repair: bool) -> Result<()> {
         let is_match = self.verify_all(repair)?.iter().all(|result| result.is_match);
+        if !is_match && self.job.sharing.is_some() {
+            return Err(Error::Failed(format!(
+                "the two sides differ; `ferry run {} --reload` copies afresh",
+                self.name
+            )));
+        }
         self.say(Reply::Verified { is_match })
     }
 

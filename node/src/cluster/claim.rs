@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ferry_pipeline::Tally;
 use jiff::Timestamp;
@@ -26,7 +26,7 @@ const EPOCH_STEP: u64 = 16;
 const MAX_FALSE_STARTS: usize = 3;
 /// A pulse goes to every worker, so it tells of few tables.
 const SHOWN_TABLES: usize = 10;
-/// A worker that cannot reach a target for so many leases gives way to one that can.
+/// A worker that cannot reach a target or the source for so many leases gives way to one that can.
 pub(super) const LEASES_CUT_OFF: u32 = 2;
 
 /// What is to be claimed.
@@ -112,7 +112,7 @@ impl Cluster {
             let (era, is_retired) = view.job(name).map_or((0, false), |record| (record.layout.era, record.is_retired));
             (is_free && is_willing && !is_retired).then_some(era)
         });
-        let Some(era) = era else { return Ok(None) };
+        let Some(era) = era.filter(|_| !self.is_shy(name)) else { return Ok(None) };
         let wish =
             Wish { job: name.to_owned(), run: None, shard: 0, era, recipe: None, is_gathered: false, published: 0 };
         let (sender, claim) = (self.name()?, self.claim(harbour, wish)?);
@@ -156,13 +156,16 @@ impl Claim {
         if is_own { Ok(()) } else { Err(Error::Failed("another worker has taken the work over".into())) }
     }
 
+    fn has_stand_in(&self) -> bool {
+        self.cluster
+            .look(|view| view.willing(&self.wish.job, self.wish.recipe).any(|pulse| pulse.worker != self.cluster.me))
+    }
+
     /// Whether it cannot reach a target that another worker can, and has not for a while.
     fn is_cut_off(&self) -> bool {
-        let (cluster, job, mut reached) = (&self.cluster, &self.wish.job, self.reached.lock());
-        let duty = cluster.duties.lock().get(job).cloned();
-        if duty.is_none_or(|duty| duty.hold.is_some() || duty.is_ready(&self.harbour))
-            || cluster.look(|view| view.willing(job, self.wish.recipe).all(|pulse| pulse.worker == cluster.me))
-        {
+        let (cluster, mut reached) = (&self.cluster, self.reached.lock());
+        let duty = cluster.duties.lock().get(&self.wish.job).cloned();
+        if duty.is_none_or(|duty| duty.hold.is_some() || duty.is_ready(&self.harbour)) || !self.has_stand_in() {
             *reached = Instant::now();
         }
         reached.elapsed() > cluster.config.lease * LEASES_CUT_OFF
@@ -174,9 +177,9 @@ impl Keeper for Claim {
         self.mirror.folder()
     }
 
-    fn recall(&mut self) -> Result<Memo> {
+    fn recall(&mut self) -> Result<Option<Memo>> {
         let Keepsake { memo, ledger, .. } = self.kept.clone().unwrap_or_default();
-        self.mirror.restore(&self.cluster, &self.wish.job, ledger).map(|()| memo)
+        self.mirror.restore(&self.cluster, &self.wish.job, ledger).map(|is_whole| is_whole.then_some(memo))
     }
 
     fn keep(&mut self, memo: &Memo) -> Result<()> {
@@ -189,7 +192,7 @@ impl Keeper for Claim {
         Ok(())
     }
 
-    fn conclude(&mut self, run: &mut Run, epoch: u64, _: Petitioner<'_>) -> Result<()> {
+    fn conclude(&mut self, run: &mut Run, (_, epoch): (u32, u64), _: Petitioner<'_>) -> Result<()> {
         let (me, report) = (&self.cluster.me, Report::of(run.clone()));
         let others: Vec<_> = self.cluster.look(|view| {
             view.willing(&self.wish.job, self.wish.recipe)
@@ -220,6 +223,14 @@ impl Keeper for Claim {
         } else {
             Tenure::Doubtful
         }
+    }
+
+    fn give_way(&self, failing_for: Duration) -> bool {
+        let gives_way = failing_for > self.cluster.config.lease * LEASES_CUT_OFF && self.has_stand_in();
+        if gives_way {
+            self.cluster.shy_until.lock().insert(self.wish.job.clone(), Instant::now() + self.cluster.config.lease);
+        }
+        gives_way
     }
 
     fn sharers(&self) -> u32 {

@@ -155,7 +155,7 @@ impl Dispatcher<'_> {
     fn pull(&mut self, name: &str, duty: &Duty) -> Result<()> {
         let (cluster, is_moving) = (self.cluster, |it: &&Running| it.attempt.courier.board.lock().hold().is_none());
         let busy = cluster.attempts.lock().iter().filter(is_moving).count();
-        let has_room = busy < cluster.config.slots as usize;
+        let has_room = busy < cluster.config.slots as usize && !cluster.is_shy(name);
         if !has_room || !cluster.look(|view| self.should_pull(view, name, duty, busy)) || !duty.is_ready(self.harbour) {
             return Ok(());
         }

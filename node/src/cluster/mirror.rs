@@ -14,7 +14,6 @@ use tempfile::TempDir;
 
 use super::Cluster;
 use super::records::{Block, Files};
-use super::store::damaged;
 use crate::{Error, Result};
 
 const BLOCK_BYTES: u64 = 256 << 10;
@@ -46,22 +45,24 @@ impl Mirror {
         &self.folder
     }
 
-    pub(super) fn restore(&mut self, cluster: &Cluster, job: &str, files: Files) -> Result<()> {
+    /// Returns false, and leaves the ledger empty, if NATS has lost any of it.
+    pub(super) fn restore(&mut self, cluster: &Cluster, job: &str, files: Files) -> Result<bool> {
         let store = cluster.store()?;
         fs::create_dir_all(&self.folder).map_err(Error::io(&self.folder))?;
         for (name, blocks) in files.iter().filter(|(name, _)| is_ledger(name)) {
             let path = self.folder.join(name);
             let mut file = File::create(&path).map_err(Error::io(&path))?;
             for block in blocks {
-                let content = store.open(job, &cluster.wait(store.streams.block(block.at))?)?;
-                if hash(&content) != block.hash {
-                    return Err(damaged(&format!("the ledger of job {job}")));
-                }
+                let content =
+                    cluster.wait(store.streams.block(block.at))?.and_then(|sealed| store.open(job, &sealed).ok());
+                let Some(content) = content.filter(|content| hash(content) == block.hash) else {
+                    return fs::remove_dir_all(&self.folder).map(|()| false).map_err(Error::io(&self.folder));
+                };
                 file.write_all(&content).map_err(Error::io(&path))?;
             }
         }
         self.files = files;
-        Ok(())
+        Ok(true)
     }
 
     /// Uploads what has changed. The source may go on writing meanwhile.

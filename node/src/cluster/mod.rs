@@ -58,6 +58,8 @@ pub(crate) struct Cluster {
     work: Mutex<BTreeMap<String, Work>>,
     /// By job: why the run that this node leads stands still.
     obstacles: Mutex<BTreeMap<String, String>>,
+    /// By job: it leaves the work to others until then, as it could not read the source.
+    shy_until: Mutex<BTreeMap<String, Instant>>,
     beats: AtomicU64,
     has_left: AtomicBool,
 }
@@ -99,6 +101,7 @@ impl Cluster {
             attempts: Mutex::default(),
             work: Mutex::default(),
             obstacles: Mutex::default(),
+            shy_until: Mutex::default(),
             beats: AtomicU64::default(),
             has_left: AtomicBool::default(),
         });
@@ -149,6 +152,10 @@ impl Cluster {
         let mut attempts = self.attempts.lock();
         attempts.iter_mut().for_each(|running| running.follow(duties.get(&running.job)));
         *self.duties.lock() = duties;
+    }
+
+    fn is_shy(&self, job: &str) -> bool {
+        self.shy_until.lock().get(job).is_some_and(|until| Instant::now() < *until)
     }
 
     fn duties(&self) -> BTreeMap<String, Duty> {

@@ -72,7 +72,8 @@ impl Cluster {
 
     pub(super) fn pulse(&self, harbour: &Harbour) -> Pulse {
         let offer = |(name, duty): (String, super::Duty)| {
-            (name, Offer { recipe: duty.job.recipe, is_ready: duty.is_ready(harbour) })
+            let is_ready = duty.is_ready(harbour) && !self.is_shy(&name);
+            (name, Offer { recipe: duty.job.recipe, is_ready })
         };
         Pulse {
             worker: self.me.clone(),

@@ -44,7 +44,7 @@ pub(super) async fn connect(nats: &Nats, node: &str) -> Result<Client> {
     options.connect(&nats.servers).await.map_err(|error| {
         let servers = nats.servers.join(", ");
         Error::Failed(format!(
-            "cannot connect to NATS at {servers}: {error}; check that it runs, and [cluster] in node.toml"
+            "cannot connect to NATS at {servers}: {error}; check the login and certificates in [cluster], and that it runs"
         ))
     })
 }
@@ -144,12 +144,18 @@ impl Streams {
         self.publish(self.subject("ledgers", job), sealed).await
     }
 
-    pub(super) async fn block(&self, at: u64) -> Result<Bytes> {
-        Ok(self.blocks.get_raw_message(at).await.map_err(trouble)?.payload)
+    pub(super) async fn block(&self, at: u64) -> Result<Option<Bytes>> {
+        match self.blocks.get_raw_message(at).await {
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+            message => message.map(|message| Some(message.payload)).map_err(trouble),
+        }
     }
 
     pub(super) async fn drop_block(&self, at: u64) -> Result<()> {
-        self.blocks.delete_message(at).await.map(drop).map_err(trouble)
+        // The client's own call overwrites the block on disk, and after a crash NATS 2.9 can lose others by that.
+        let subject = format!("STREAM.MSG.DELETE.{}", self.blocks.cached_info().config.name);
+        let request = serde_json::json!({ "seq": at, "no_erase": true });
+        self.context.request::<_, _, serde_json::Value>(subject, &request).await.map(drop).map_err(trouble)
     }
 
     pub(super) async fn drop_blocks(&self, job: &str) -> Result<()> {

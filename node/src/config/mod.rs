@@ -43,8 +43,8 @@ pub(crate) use job::{Fingerprint, Job, Origin};
 pub(crate) use job_file::MAX_TARGETS;
 pub use oversight::MonitorTable;
 pub(crate) use routes::check_draft as check_routes;
-pub(crate) use values::check_name;
 pub use values::{Target, Targets};
+pub(crate) use values::{check_name, short_hash};
 
 use crate::{Folder, keys};
 use node::NodeFile;

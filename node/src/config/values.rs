@@ -18,7 +18,7 @@ pub(crate) fn check_name(of: &str, name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name {of}; use letters, digits, `-`, `_` and `.`, in at most {MAX_NAME} bytes"))
 }
 
-pub(super) fn short_hash(bytes: &[u8]) -> u64 {
+pub(crate) fn short_hash(bytes: &[u8]) -> u64 {
     let hash = blake3::hash(bytes);
     u64::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
 }

@@ -156,7 +156,11 @@ impl Courier {
 
 fn scene(harbour: &super::Harbour, job: &Job, errand: &Errand) -> Scene {
     let run = errand.view();
-    let facts = [("node", harbour.me.clone()), ("job", run.job.clone()), ("run", run.id.to_string())];
+    let facts = [
+        ("node", harbour.me.clone()),
+        ("job", run.job.clone()),
+        ("run", run.cluster_run.unwrap_or(run.id).to_string()),
+    ];
     let params = job.params_for(&errand.options().cloned().unwrap_or_default(), job.day_of(run.as_of()));
     Scene {
         folder: harbour.folder.clone(),

@@ -42,6 +42,12 @@ impl Courier {
             return self.end_runs(|errand| errand.id >= run, State::Failed, Some(error)).map(|_| None);
         };
 
+        // It fell due while the job was being retired.
+        if errand.is_some_and(|it| it.is_scheduled() && !it.has_begun()) && self.harbour.retirement(&self.name).exists()
+        {
+            self.end_runs(|errand| errand.id == run, State::Cancelled, None)?;
+            return self.begin();
+        }
         if errand.is_some_and(|errand| errand.lone_share(&job).is_some()) {
             return Ok(None);
         }

@@ -62,7 +62,7 @@ impl fmt::Display for Hold {
             Self::Braked => f.write_str("the node's brake is on, until `ferry resume --all`"),
             Self::Paused => f.write_str("the job is paused, until `ferry resume`"),
             Self::Outside(window) => write!(f, "the job works only in its window, {window}"),
-            Self::Adrift => f.write_str("this node is not in touch with its cluster; `ferry status` says why"),
+            Self::Adrift => f.write_str("this node is not in touch with its cluster, through NATS"),
         }
     }
 }

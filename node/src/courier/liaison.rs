@@ -45,6 +45,7 @@ impl Courier {
             if self.term.is_some() {
                 self.heed_stops(&cluster)?;
             } else {
+                self.board.lock().problem = None;
                 self.submit(&cluster, &job)?;
                 self.errands.make_contiguous().sort_by_key(|errand| errand.view().cluster_run);
                 self.errands

@@ -29,6 +29,8 @@ struct LoneKeeper {
     gathered: Option<Job>,
     /// Shards that differ in this are never published together.
     round: String,
+    /// Set if the round has a name, and publishing it again would double its rows.
+    once: Option<String>,
     kept: Memo,
 }
 
@@ -37,7 +39,7 @@ impl Keeper for LoneKeeper {
         &self.ledger
     }
 
-    fn recall(&mut self) -> Result<Memo> {
+    fn recall(&mut self) -> Result<Option<Memo>> {
         // Another shard may know other tables, and those would be replaced by a part of their rows. If the source does
         // not answer, reading it says so.
         let tables = self.gathered.as_ref().and_then(Job::flow).and_then(|flow| flow.hash_tables().ok());
@@ -47,7 +49,7 @@ impl Keeper for LoneKeeper {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Memo::default(),
             memo => memo.map_err(Error::io(&path))?,
         };
-        Ok(self.kept.clone())
+        Ok(Some(self.kept.clone()))
     }
 
     fn keep(&mut self, memo: &Memo) -> Result<()> {
@@ -66,15 +68,19 @@ impl Keeper for LoneKeeper {
         Ok(())
     }
 
-    fn conclude(&mut self, run: &mut Run, epoch: u64, petitioner: Petitioner<'_>) -> Result<()> {
+    fn conclude(&mut self, run: &mut Run, (lane, epoch): (u32, u64), petitioner: Petitioner<'_>) -> Result<()> {
         let Some(job) = self.gathered.as_ref().filter(|_| run.state.is_success()) else { return Ok(()) };
         let needed = self.share.count();
         for (target, to) in (0..).zip(job.to.iter()) {
-            let parts = vec![(Term::first_lane(self.share) + target, epoch)];
-            let roll = Roll { round: format!("{needed}/{target}/{}", self.round), parts, needed, ..Roll::default() };
+            let parts = vec![(lane + target, epoch)];
+            let once = self.once.as_ref().map(|round| format!("{target}/{round}"));
+            let roll = Roll { round: format!("{target}/{}", self.round), once, parts, needed, ..Roll::default() };
             match petitioner.gather(to, self.run, roll)? {
                 Ok((Gathered::Held(held), _)) => {
                     run.notes.push(format!("{to} holds {held} of {needed} shards, and shows none until all are in, from the same job and tables"));
+                }
+                Ok((Gathered::Repeated, _)) => {
+                    run.notes.push(format!("{to} has appended this round before, so it drops the shard"));
                 }
                 Ok((_, trouble)) => run.error = run.error.take().or(trouble),
                 Err(refusal) => run.error = Some(refusal),
@@ -135,16 +141,19 @@ impl Courier {
         let is_own = job.flow().is_none() || self.passage.is_some();
         let unnamed = if is_own { &self.harbour.me } else { Writer::ANY_SHARD };
         let sender = self.harbour.sender_of(&job)?.unwrap_or_else(|| unnamed.to_owned());
+        let round = format!("{:?}/", (share.count(), &options.round, &options.params, &options.tables, job.recipe));
         let keeper = LoneKeeper {
             ledger: self.harbour.folder.ledger(&self.name).join(format!("{}-of-{}", share.index() + 1, share.count())),
             share,
             run: errand.id,
             gathered: is_gathered
                 .then(|| job.for_run(&Options { shard: None, ..options.clone() }, job.day_of(errand.view().as_of()))),
-            round: format!("{:?}/", (&options.round, &options.params, &options.tables, job.recipe)),
+            round: round.clone(),
+            once: options.round.as_ref().filter(|_| job.appends()).map(|name| format!("{:?}", (name, &options.params))),
             kept: Memo::default(),
         };
         let term = Term::new(&job, sender, Timestamp::now().as_millisecond().max(0) as u64, keeper);
+        let term = if is_gathered { term.in_round(&round) } else { term };
         Attempt::start(&self.harbour, &self.name, job, term, &Options { round: None, ..options }, errand.view().as_of())
     }
 }

@@ -8,7 +8,7 @@ use ferry_transport::Breach;
 use super::one_way::lost_on_the_way;
 use super::place::{Place, Start};
 use super::reading::Reading;
-use super::{Courier, Errand};
+use super::{Courier, Errand, Stopped};
 use crate::config::Job;
 use crate::history::End;
 use crate::report::{State, count};
@@ -21,7 +21,12 @@ impl Courier {
     /// Drops what is queued, and rewinds the job to what was last applied.
     pub(super) fn cancel(&mut self) -> Result<usize> {
         if let Some((cluster, _)) = self.cluster().filter(|_| self.term.is_none()) {
-            return self.stop_in_cluster(&cluster, true).map(|stopped| stopped.runs);
+            return match self.stop_in_cluster(&cluster, true)? {
+                Stopped { runs, spared: 0, .. } => Ok(runs),
+                _ => Err(Error::Failed(
+                    "its target is publishing a run, which cannot be dropped now; any others are".into(),
+                )),
+            };
         }
         // Posts stay until they are applied, so those that are spooled would be appended a second time.
         if self.appends && self.job.as_ref().is_some_and(|job| job.posts.is_some()) {

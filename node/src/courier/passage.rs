@@ -65,7 +65,7 @@ impl Passage {
         term: Option<&Term>,
     ) -> Result<Self> {
         let hints = Hints { follows: !place.predecessors.is_empty(), refuses_reload, ..Hints::default() };
-        let (hints, first) = term.map_or((hints, 0), |term| (term.hints(hints), term.lane()));
+        let (hints, first) = term.map_or((hints, 0), |term| (term.hints(hints), term.lane));
         let place = Place { targets: to.len() as u32, ..place.clone() };
         let mut streams = Vec::new();
         for (shard, Target { node, inbox }) in (first..).zip(to.iter()) {

@@ -88,6 +88,7 @@ impl Courier {
         }
 
         let (asked, next) = (Instant::now(), self.next_batch(&mut reading));
+        self.term.iter_mut().for_each(|term| term.handle_reading(next.as_ref().err()));
         if reading.place.run == NO_RUN_YET && matches!(next, Ok(Next::Batch(..))) {
             let run = self.own_run(&reading.job).inspect_err(|_| self.look_in(Duration::ZERO))?;
             let Some(run) = run else { return Ok(Some(Duration::ZERO)) };

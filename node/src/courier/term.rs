@@ -9,15 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferry_pipeline::Share;
 use ferry_pipeline::rows::pass_notes;
+use ferry_pipeline::{ErrorKind, Share};
 use ferry_protocol::StreamId;
 use serde::{Deserialize, Serialize};
 
 use super::passage::Passage;
 use super::place::{Place, Start};
 use super::{Courier, Errand};
-use crate::config::{Job, MAX_TARGETS};
+use crate::config::{Job, MAX_TARGETS, short_hash};
 use crate::message::Hints;
 use crate::petition::{Petition, Petitioner, Ruling, strange_answer};
 use crate::report::{Run, State};
@@ -32,17 +32,22 @@ pub(crate) trait Keeper: Send {
     /// The folder for the term's ledger.
     fn ledger(&self) -> &Path;
 
-    /// Fills that folder.
-    fn recall(&mut self) -> Result<Memo>;
+    /// Fills that folder. `None` if what was kept is lost.
+    fn recall(&mut self) -> Result<Option<Memo>>;
 
     /// Saves that folder as it is, with `memo`. Costs little if neither has changed.
     fn keep(&mut self, memo: &Memo) -> Result<()>;
 
-    /// Ends a shard's term, whose streams had `epoch`. It may add to the `run`.
-    fn conclude(&mut self, run: &mut Run, epoch: u64, petitioner: Petitioner<'_>) -> Result<()>;
+    /// Ends a shard's term, whose first stream had this lane and epoch. It may add to the `run`.
+    fn conclude(&mut self, run: &mut Run, stream: (u32, u64), petitioner: Petitioner<'_>) -> Result<()>;
 
     fn tenure(&self) -> Tenure {
         Tenure::Sure
+    }
+
+    /// Whether another node should try, now that the source has failed this one for so long.
+    fn give_way(&self, _failing_for: Duration) -> bool {
+        false
     }
 
     /// How many terms share the job's rate now.
@@ -83,10 +88,14 @@ pub(crate) struct Term {
     /// The name by which the inbox knows all who share the job.
     pub(super) sender: String,
     share: Share,
+    /// The `shard` in the label of the stream to the first target.
+    pub(super) lane: u32,
     pub(super) epoch: u64,
     manner: Manner,
     /// `None` until its streams are open, and the keeper knows of them.
     kept: Option<Instant>,
+    /// Since when the source has been out of reach.
+    failing_since: Option<Instant>,
     /// Its streams cannot go on.
     is_over: bool,
 }
@@ -98,16 +107,37 @@ impl Term {
             Some(_) if !job.archives() && job.to.len() == 1 => Manner::Exact,
             _ => Manner::Resync,
         };
-        Self { keeper: Box::new(keeper), sender, share: job.share, epoch, manner, kept: None, is_over: false }
+        Self {
+            keeper: Box::new(keeper),
+            sender,
+            share: job.share,
+            epoch,
+            manner,
+            kept: None,
+            lane: Self::first_lane(job.share),
+            failing_since: None,
+            is_over: false,
+        }
     }
 
-    /// The `shard` in the label of the stream to the first target. No two ways of splitting a job share one.
+    /// No two ways of splitting a job share one.
     pub(crate) fn first_lane(share: Share) -> u32 {
         ((share.count() - 1) * Share::MAX_COUNT + share.index()) * MAX_TARGETS as u32
     }
 
-    pub(super) fn lane(&self) -> u32 {
-        Self::first_lane(self.share)
+    /// Moves it to lanes of the round's own, above all others, so that rounds which overlap leave each other alone.
+    pub(super) fn in_round(self, round: &str) -> Self {
+        const LANES: u64 = 1 << 27;
+        let place = LANES + (short_hash(round.as_bytes()) % LANES + u64::from(self.share.index())) % (LANES - 1);
+        Self { lane: (place * MAX_TARGETS as u64) as u32, ..self }
+    }
+
+    /// After each call to the source.
+    pub(super) fn handle_reading(&mut self, error: Option<&ferry_pipeline::Error>) {
+        let is_failing =
+            error.is_some_and(|error| matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed));
+        self.failing_since = is_failing.then(|| self.failing_since.unwrap_or_else(Instant::now));
+        self.is_over |= self.failing_since.is_some_and(|since| self.keeper.give_way(since.elapsed()));
     }
 
     pub(super) fn hints(&self, hints: Hints) -> Hints {
@@ -158,7 +188,7 @@ impl Courier {
 
     fn enter_term(&mut self, job: &Arc<Job>) -> Result<()> {
         if self.passage.is_none() {
-            let place = self.recall(job)?;
+            let Some(place) = self.recall(job)? else { return self.refuse_without_ledger(job) };
             self.reopen(&job.to, &place)?;
             self.look_in(Duration::ZERO);
         }
@@ -168,9 +198,21 @@ impl Courier {
         Ok(())
     }
 
-    fn recall(&mut self, job: &Job) -> Result<Place> {
+    fn refuse_without_ledger(&mut self, job: &Job) -> Result<()> {
+        let afresh = match job.refuses_reload() {
+            true => format!("put the target right by hand, and start afresh with `ferry retire {}`", self.name),
+            false => format!("copy afresh with `ferry run {} --reload`", self.name),
+        };
+        let error = format!("NATS has lost what the job remembers having sent; restore its store, or {afresh}");
+        self.end_runs(|_| true, State::Failed, Some(error.clone()))?;
+        if self.is_attempt { Ok(()) } else { Err(Error::Failed(error)) }
+    }
+
+    fn recall(&mut self, job: &Job) -> Result<Option<Place>> {
+        let reloads = self.errands.iter().any(Errand::reloads_all);
         let term = self.term.as_mut().ok_or(Error::Interrupted)?;
-        let (memo, manner, shard) = (term.keeper.recall()?, term.manner, term.lane());
+        let Some(memo) = term.keeper.recall()?.or(reloads.then(Memo::default)) else { return Ok(None) };
+        let (manner, shard) = (term.manner, term.lane);
         let fresh = Place { fingerprint: job.fingerprint(&self.harbour.folder), ..Place::default() };
         let mut place = if memo.place.is_empty() { fresh } else { Place::decode(&memo.place)? };
         match (manner, memo.unsettled, job.to.iter().next()) {
@@ -187,10 +229,10 @@ impl Courier {
             }
             _ => {}
         }
-        if place.predecessors.len() != job.to.len() || self.errands.iter().any(Errand::reloads_all) {
+        if place.predecessors.len() != job.to.len() || reloads {
             place.predecessors.clear();
         }
-        Ok(place)
+        Ok(Some(place))
     }
 
     /// Waits for the inbox until an urgent order comes, or the term is lost.
@@ -260,6 +302,8 @@ impl Courier {
             errand.requeue(&errand.view().to);
         }
         (self.term, self.memo, self.ticket, self.look_at) = (None, None, None, None);
+        // Another worker may fail in between, so the next success here is news.
+        self.recorded = None;
         let mut board = self.board.lock();
         (board.problem, board.lag) = Default::default();
         Ok(())
@@ -276,7 +320,8 @@ impl Courier {
             pass_notes(&self.ledger(), &self.harbour.folder.ledger(&self.name))?;
         }
         let epoch = self.passage.as_ref().map_or(0, |passage| passage.epoch);
-        self.petition(|keeper, petitioner| keeper.conclude(run, epoch, petitioner))
+        let lane = self.term.as_ref().map_or(0, |term| term.lane);
+        self.petition(|keeper, petitioner| keeper.conclude(run, (lane, epoch), petitioner))
     }
 
     /// This courier's share of the job's rate.

@@ -152,6 +152,7 @@ fn shrink(heartbeat: &mut Heartbeat, most: usize) {
         job.runs.truncate(1);
         job.runs.iter_mut().for_each(|run| (run.tables, run.notes) = (Vec::new(), Vec::new()));
     }
+    heartbeat.cluster.iter_mut().flat_map(|cluster| &mut cluster.jobs).for_each(|job| job.shards.clear());
     heartbeat.jobs.sort_by_key(|job| (job.problem.is_none(), job.runs.is_empty()));
     heartbeat.queues.sort_by_key(|queue| std::cmp::Reverse(queue.waiting + queue.unconfirmed));
     let all = heartbeat.jobs.len();

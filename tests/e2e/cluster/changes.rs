@@ -70,3 +70,38 @@ fn triggers_lose_no_change_and_need_no_second_copy() {
     crew.assert_same("item");
     onlooker.ok("verify sync");
 }
+
+#[test]
+fn a_follower_that_cannot_reach_the_source_gives_way() {
+    let Some((crew, _nats)) = Crew::with_nats() else { return };
+    let [one, two, _] = &crew.workers;
+    crew.fill(10);
+    crew.job("cluster = true", "tables = [\"item\"]\nmode = \"trigger\"", "");
+    one.edit("node.toml", &crew.source.url(), &format!("postgres://nobody@{}/db", two.address));
+    crew.start_only(&[one]);
+    wait_for("it to have the lease", || seen_by(one).worker.is_some());
+    two.start();
+    crew.wait_until_same("item");
+}
+
+#[test]
+fn a_scheduled_log_job_lets_go_of_the_log_with_or_without_a_cluster() {
+    let Some((crew, _nats)) = Crew::with_nats() else { return };
+    let one = &crew.workers[0];
+    crew.fill(10);
+    crew.start_only(&[one]);
+    for (round, top) in (0..).zip(["", "cluster = true"]) {
+        crew.job(
+            &format!("schedule = \"0 0 29 2 *\"\n{top}"),
+            "tables = [\"item\"]\nmode = \"log\"",
+            &format!("table = \"t{round}\""),
+        );
+        one.ok("run sync");
+        let before = crew.source.column("SELECT pg_current_wal_lsn()::text").concat();
+        crew.add(11 + round, 11 + round);
+        assert_says(&one.ok("run sync"), &["1 row"]);
+        let sql = format!("SELECT (confirmed_flush_lsn > '{before}')::text FROM pg_replication_slots");
+        assert_eq!(crew.source.column(&sql), ["true"], "{top}");
+        one.ok("retire sync");
+    }
+}

@@ -17,6 +17,7 @@ fn the_table_switches_when_the_last_shard_of_a_round_is_in() {
     crew.start();
 
     assert_says(&one.ok("run sync --shard 1/3 --round monday"), &["holds 1 of 3 shards"]);
+    let kept_for_monday = crew.target.staging_tables();
     assert_says(&two.ok("run sync --shard 2/3 --round tuesday"), &["holds 1 of 3 shards"]);
     assert_says(&three.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
     assert_says(&one.ok("run sync --shard 3/3 --round tuesday"), &["holds 2 of 3 shards"]);
@@ -31,7 +32,7 @@ fn the_table_switches_when_the_last_shard_of_a_round_is_in() {
     let said = Running::spawn(command.arg(three.path("")).args(["sync", "1/3", "tuesday"])).exits(0);
     assert!(said.contains("node three has stopped") && !said.contains("holds"), "{said}");
     ["item", "keyless"].into_iter().for_each(|table| crew.assert_same(table));
-    assert_eq!(crew.target.staging_tables(), [""; 0]);
+    assert_eq!(crew.target.staging_tables(), kept_for_monday);
     two.ok("verify sync");
 
     // Half of the new table must not pass for all of it.
@@ -78,4 +79,19 @@ fn each_file_is_one_shards() {
     plant.ok("run docs --shard 2/2");
     assert_eq!((tree(&hq.path("files")), hq.delivered().len()), (all, 20));
     assert_eq!(fs::read_dir(plant.path("out")).unwrap().count(), 0);
+}
+
+#[test]
+fn rounds_that_overlap_are_each_appended_once() {
+    let Some(crew) = Crew::new("") else { return };
+    let one = &crew.workers[0];
+    crew.fill(100);
+    crew.target.execute("CREATE TABLE item(id bigint, version int, code text)");
+    crew.job("[params]\nday = 0", "tables = [\"item\"]\nwhere = \"id % 2 = :day\"", "write = \"append\"");
+    crew.start_only(&[one]);
+    let run = |(shard, day)| one.ok(&format!("run sync --shard {shard}/2 --round day{day} --set day={day}"));
+    [(1, 0), (1, 1), (2, 0), (2, 1)].into_iter().for_each(|shard| _ = run(shard));
+    [(1, 0), (2, 0)].into_iter().for_each(|shard| assert_says(&run(shard), &["appended this round before"]));
+    crew.assert_same("item");
+    assert_eq!(crew.target.staging_tables(), [""; 0]);
 }

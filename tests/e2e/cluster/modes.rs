@@ -43,7 +43,7 @@ fn every_kind_of_key_is_shared_out_and_linked_tables_are_replaced_together() {
 }
 
 #[test]
-fn mariadb_is_shared_out_into_sqlite() {
+fn mariadb_is_shared_out_into_sqlite_and_into_itself() {
     let Some((crew, _nats)) = Crew::with_nats() else { return };
     let Some(server) = MariaDb::start() else { return skip("MariaDB is not installed") };
     let (source, target) = (Database::MySql(server.new_database()), Database::sqlite(&crew.hq));
@@ -59,6 +59,13 @@ fn mariadb_is_shared_out_into_sqlite() {
     assert_says(&crew.workers[0].ok("run sync"), &["3 tables", "9000 rows"]);
     assert_eq!(crew.hq.delivered().len(), 9);
     crew.workers[1].ok("verify sync");
+
+    crew.hq.edit("node.toml", &target.url(), &server.new_database());
+    crew.hq.ok("trace one");
+    crew.job("cluster = true\nshards = 12", "tables = [\"*\"]", "");
+    [0, 1].into_iter().for_each(|worker| _ = crew.workers[worker].ok("run sync"));
+    crew.workers[2].ok("verify sync");
+    assert!(!crew.hq.log().contains("holds a lock"), "the shards waited for each other");
 }
 
 #[test]
@@ -95,6 +102,10 @@ fn any_worker_takes_the_next_incremental_run_and_a_stopped_one_counts_for_nothin
     crew.job("cluster = true", "tables = [\"item\"]\nmode = \"incremental\"\ncursor = \"id\"", deduped);
     assert_says(&two.fails(1, "run sync"), &["append all its rows again"]);
     job("cluster = true\nshards = 4");
+
+    let streams = crew.target.column("SELECT count(*)::text FROM _ferry_streams");
+    two.ok("run sync");
+    assert_eq!(crew.target.column("SELECT count(*)::text FROM _ferry_streams"), streams);
 
     // As if the target had been restored from a backup of before the last run.
     crew.target.execute("UPDATE _ferry_streams SET epoch = 1 WHERE shard < -1000000000");

@@ -221,10 +221,7 @@ impl Ledger<'_> {
 
     /// The staging tables that hold part of any stream's open unit.
     pub(super) fn stagings(&mut self) -> Result<Vec<String>> {
-        select(self.0, &format!("SELECT staging FROM {LOADS}"), &[], |row| match *row {
-            [Text(staging)] => Some(staging.into()),
-            _ => None,
-        })
+        select(self.0, &format!("SELECT staging FROM {LOADS}"), &[], one_text)
     }
 
     pub(super) fn save_load(&mut self, stream: &str, load: &Load) -> Result<()> {
@@ -252,8 +249,12 @@ impl Ledger<'_> {
         self.0.execute(&format!("DELETE FROM {LOADS} WHERE staging = ?"), &[Text(&load.staging.table)]).map(drop)
     }
 
+    /// By their keys, since MySQL would make a search wait for every other stream's transaction.
     pub(super) fn drop_loads(&mut self, stream: &str) -> Result<()> {
-        self.0.execute(&format!("DELETE FROM {LOADS} WHERE stream = ?"), &[Text(stream)]).map(drop)
+        let sql = &format!("SELECT staging FROM {LOADS} WHERE stream = ?");
+        let stagings = select(self.0, sql, &[Text(stream)], one_text)?;
+        let sql = &format!("DELETE FROM {LOADS} WHERE staging = ?");
+        stagings.iter().try_for_each(|staging| self.0.execute(sql, &[Text(staging)]).map(drop))
     }
 
     pub(super) fn drop_unit(&mut self, stream: &str) -> Result<()> {
@@ -298,6 +299,10 @@ pub(super) fn select<T>(
         Ok(())
     })?;
     Ok(found)
+}
+
+pub(super) fn one_text(row: &[Value<'_>]) -> Option<String> {
+    if let [Text(text)] = *row { Some(text.into()) } else { None }
 }
 
 /// The rows of a query of `N` integers, without those that have a NULL.

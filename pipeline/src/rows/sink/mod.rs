@@ -17,6 +17,7 @@ mod gather;
 mod held;
 mod ledger;
 mod load;
+mod parts;
 mod policy;
 mod publish;
 mod quarantine;
@@ -34,6 +35,7 @@ pub(super) use evolution::holds;
 pub(super) use gather::gather;
 pub use gather::{Gathered, Roll};
 use ledger::{Ledger, Stream};
+use parts::Parts;
 use policy::Policy;
 use quarantine::Quarantine;
 pub(super) use review::{count_rejects, list_rejects, retry_rejects, skip_rejects};
@@ -89,6 +91,11 @@ impl TableSink {
     pub(super) fn open_shard(config: &InboxConfig, writer: &Writer) -> Result<Self> {
         let mut sink = Self::open(config, writer)?;
         sink.shop.is_shard = true;
+        if !sink.stream.position.closed {
+            // This stream's epoch keeps them closed without their rows.
+            let forget = |store: &mut dyn Store| Parts { store, writer }.drop_streams(writer.shard, writer.epoch);
+            atomically(sink.shop.store.as_mut(), &job_lock(writer), forget)?;
+        }
         Ok(sink)
     }
 

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::fresh::insert_fresh_rows;
-use super::gather::hold;
 use super::held::{MAX_HELD_BYTES, weight};
 use super::ledger::{Ledger, REJECTS, exists};
 use super::load::{Load, first_row_of};
+use super::parts::Parts;
 use super::policy::{Plan, Policy};
 use super::publish::{Delivery, Links, Records, deliver};
 use super::quarantine::Quarantine;
@@ -199,7 +199,7 @@ impl Unit {
     pub(super) fn publish(mut self, shop: &mut Workshop, number: u64) -> Result<Option<String>> {
         if shop.is_shard {
             self.save(shop)?;
-            return hold(shop.store.as_mut(), &shop.policy.writer).map(|()| None);
+            return Parts { store: shop.store.as_mut(), writer: &shop.policy.writer }.hold().map(|()| None);
         }
         if self.has_only_merges_of_distinct_tables() {
             self.loads.iter_mut().try_for_each(|load| insert_fresh_rows(shop, load))?;

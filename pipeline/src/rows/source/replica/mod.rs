@@ -23,6 +23,7 @@ use std::time::Duration;
 
 pub(super) use followed::Track;
 use jiff::Timestamp;
+use logbook::Logbook;
 use parking_lot::Mutex;
 use session::{Session, Signals};
 
@@ -95,6 +96,14 @@ impl Replica {
         Ok(())
     }
 
+    /// Lets go of the log up to what is applied. A scheduled job has hung up by the time that it hears of that.
+    fn release(&self) -> Result<()> {
+        let logbook = Logbook::open(&self.folder)?;
+        let Some(offset) = logbook.offset_of(*self.signals.applied.lock())? else { return Ok(()) };
+        let mut log = connect(&self.config)?;
+        if log.identity()? == logbook.identity { log.release(offset) } else { Ok(()) }
+    }
+
     fn wait(&mut self, patience: Duration) -> Result<Option<bool>> {
         let Some(mut session) = self.take_session() else { return Ok(None) };
         let has_news = if session.needs_survey() { None } else { Some(session.wait(patience)?) };
@@ -153,11 +162,12 @@ impl Source for Replica {
 
     fn confirm(&mut self, cursor: &[u8]) -> Result<()> {
         Place::decode(cursor).into_iter().for_each(|place| *self.signals.applied.lock() = place.settled);
-        let State::Idle(Some(session)) = &mut self.state else { return Ok(()) };
-        if self.config.lingers {
-            return Ok(());
-        }
-        let outcome = session.tidy().inspect_err(|_| self.state = State::Idle(None));
+        let outcome = match &mut self.state {
+            _ if self.config.lingers => Ok(()),
+            State::Idle(Some(session)) => session.tidy().inspect_err(|_| self.state = State::Idle(None)),
+            State::Idle(None) => self.release(),
+            State::Reading(..) | State::Failed(_) => Ok(()),
+        };
         // The next pass lets go of the log instead.
         outcome.or_else(|error| if error.kind == ErrorKind::Unavailable { Ok(()) } else { Err(error) })
     }
