@@ -178,8 +178,8 @@ pub(super) trait Store: Send {
     }
 
     /// Turns the staging table into the absent target within the transaction, if the engine can and the rows allow it.
-    /// Otherwise it changes nothing and returns false.
-    fn adopt(&mut self, _route: &Route) -> Result<bool> {
+    /// The rows of `others`, which have its columns, are added first. Otherwise it changes nothing and returns false.
+    fn adopt(&mut self, _route: &Route, _others: &[&Name]) -> Result<bool> {
         Ok(false)
     }
 

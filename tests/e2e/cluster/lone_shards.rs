@@ -95,3 +95,15 @@ fn rounds_that_overlap_are_each_appended_once() {
     crew.assert_same("item");
     assert_eq!(crew.target.staging_tables(), [""; 0]);
 }
+
+#[test]
+fn shards_that_cannot_become_the_new_table_as_they_are_are_merged_into_it() {
+    let Some(crew) = Crew::new("") else { return };
+    let one = &crew.workers[0];
+    crew.source.execute("CREATE TABLE twice AS SELECT i % 2500 AS id FROM generate_series(1, 5000) i");
+    crew.job("", "tables = [\"twice\"]\nkey = [\"id\"]", "write = \"merge\"");
+    crew.start_only(&[one]);
+    [1, 2].into_iter().for_each(|shard| _ = one.ok(&format!("run sync --shard {shard}/2")));
+    assert_eq!(crew.target.column("SELECT count(*) || ' ' || count(DISTINCT id) FROM twice"), ["2500 2500"]);
+    assert_eq!(crew.target.staging_tables(), [""; 0]);
+}

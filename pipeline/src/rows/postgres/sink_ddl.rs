@@ -39,15 +39,17 @@ pub(super) fn staging(route: &Route, is_for_adoption: bool) -> String {
 }
 
 /// The key comes last: that is quicker than keeping an index during the load, and names it after the target.
-pub(super) fn adoption(Route { table, target, staging, fields }: &Route) -> Vec<String> {
+pub(super) fn adoption(Route { table, target, staging, fields }: &Route, others: &[&Name]) -> Vec<String> {
+    let (pool, columns) = (staging.quoted(), comma_separated(fields.iter().map(|field| quote(&field.slot.name))));
+    let pour = |other: &&Name| format!("INSERT INTO {pool} ({columns}) SELECT {columns} FROM {}", other.quoted());
     let own = fields.iter().filter(|field| !field.reaches_target());
     let drops = own.map(|field| format!("DROP COLUMN {}", quote(&field.slot.name)));
     let required = design(table).into_iter().filter(|slot| slot.required);
     let constraints = required.map(|slot| format!("ALTER COLUMN {} SET NOT NULL", quote(&slot.name)));
     let changes = drops.chain(constraints).chain(key(table).map(|key| format!("ADD PRIMARY KEY ({key})")));
-    let rename = format!("ALTER TABLE {} RENAME TO {}", staging.quoted(), quote(&target.table));
+    let rename = format!("ALTER TABLE {pool} RENAME TO {}", quote(&target.table));
     let alter = format!("ALTER TABLE {} {}", target.quoted(), comma_separated(changes));
-    [rename, alter].into_iter().chain(comments(table, target)).collect()
+    others.iter().map(pour).chain([rename, alter]).chain(comments(table, target)).collect()
 }
 
 pub(super) fn alteration(target: &Name, alteration: &Alteration) -> Vec<String> {

@@ -59,6 +59,15 @@ impl Load {
         (self.received, self.finished) = (Digest::default(), false);
     }
 
+    /// The staging tables of the other loads of its table, if all of them only add rows of one kind, as shards do.
+    pub(super) fn peers<'a>(&self, loads: &'a [Self]) -> Option<Vec<&'a Name>> {
+        let others = loads.iter().filter(|other| other.table.name == self.table.name && other.staging != self.staging);
+        let is_like = |other: &Self| {
+            other.table == self.table && other.shape == self.shape && other.terms.differs_only_in_part(&self.terms)
+        };
+        others.map(|other| (is_like(other) && !other.deletes && !self.deletes).then_some(&other.staging)).collect()
+    }
+
     /// Looks at the target again. A load may last days, and the rows staged so far fit only the columns it had then.
     pub(super) fn replan(&self, store: &mut dyn Store, policy: &mut Policy) -> Result<Plan> {
         let mut plan = policy.recent_plan(store, &self.table, &self.terms)?;

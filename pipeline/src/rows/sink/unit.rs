@@ -207,8 +207,12 @@ impl Unit {
         self.stage_held(shop)?;
         let Workshop { store, policy, stagings, quarantine, links, .. } = shop;
         let store = store.as_mut();
-        let mut deliveries = Vec::new();
+        let (mut deliveries, mut adopted) = (Vec::new(), HashSet::new());
         for load in &self.loads {
+            if adopted.contains(&load.table.name) {
+                stagings.litter();
+                continue;
+            }
             let mut plan = load.replan(store, policy)?;
             if plan.changes_claim {
                 // Another job may be about to create, alter or claim the same table.
@@ -222,12 +226,24 @@ impl Unit {
             }
             let mut delivery = Delivery::new(plan, load.staged, load.deletes);
             delivery.is_folded |= load.is_folded;
-            let is_alone = || self.loads.iter().filter(|other| other.table.name == load.table.name).count() == 1;
-            let is_new = !delivery.plan.exists && !is_archive;
-            let may_adopt = is_new && is_alone() && !quarantine.holds_any(store, &delivery.plan)?;
-            let adopted = delivery.prepare_target(store, may_adopt)?;
+            let is_adopted = if !delivery.plan.exists
+                && !is_archive
+                && let Some(peers) = load.peers(&self.loads)
+                && !quarantine.holds_any(store, &delivery.plan)?
+            {
+                delivery.become_target(store, &peers)?
+            } else {
+                false
+            };
+            if !is_adopted {
+                delivery.plan.shape_target(store)?;
+            }
             policy.claim(store, &delivery.plan)?;
-            deliveries.extend((!adopted).then_some(delivery));
+            if is_adopted {
+                adopted.insert(&load.table.name);
+            } else {
+                deliveries.push(delivery);
+            }
         }
         Records::of(&deliveries)?.map_or(Ok(()), |records| records.make_room(store, quarantine))?;
         deliver(store, &mut deliveries, links, quarantine)?;

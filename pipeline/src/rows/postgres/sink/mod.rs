@@ -275,12 +275,12 @@ impl Store for PostgresStore {
         self.run(&sql, || format!("look for the rows that table {} refuses", route.target))
     }
 
-    fn adopt(&mut self, route: &Route) -> Result<bool> {
+    fn adopt(&mut self, route: &Route, others: &[&Name]) -> Result<bool> {
         // Greenplum would have to move every row to another server anyway.
         if self.is_greenplum || route.staging.schema != route.target.schema {
             return Ok(false);
         }
-        let sql = format!("SAVEPOINT adoption; {}; RELEASE adoption", ddl::adoption(route).join("; "));
+        let sql = format!("SAVEPOINT adoption; {}; RELEASE adoption", ddl::adoption(route, others).join("; "));
         let Err(error) = self.client.batch_execute(&sql) else { return Ok(true) };
         judge(&error, &route.target)?;
         self.run("ROLLBACK TO adoption; RELEASE adoption", || format!("create table {}", route.target)).map(|()| false)

@@ -70,17 +70,14 @@ impl Delivery {
         !self.plan.source.key.is_empty()
     }
 
-    /// Creates or alters the target. Returns true if the staging table became the target, so that all is done.
-    pub(super) fn prepare_target(&mut self, store: &mut dyn Store, may_adopt: bool) -> Result<bool> {
+    /// Returns true if the staging table, with the rows of `others`, became the absent target, so that all is done.
+    pub(super) fn become_target(&mut self, store: &mut dyn Store, others: &[&Name]) -> Result<bool> {
         // Adopting fails if a key comes twice, and is quicker than finding out.
-        if may_adopt && self.deletes {
+        if self.deletes {
             self.fold_keys(store)?;
             self.discard(store, &format!("DELETE FROM {} WHERE {DELETED} = 1", self.staging()))?;
         }
-        if may_adopt && store.adopt(&self.plan.route)? {
-            return Ok(true);
-        }
-        self.plan.shape_target(store).map(|()| false)
+        store.adopt(&self.plan.route, others)
     }
 
     fn fold_keys(&mut self, store: &mut dyn Store) -> Result<()> {
