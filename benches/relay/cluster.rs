@@ -14,8 +14,6 @@ use crate::tables::{DIGEST, postgres_orders, start_postgres, value};
 const ROUNDS: usize = 3;
 const WORKERS: [&str; 4] = ["plant", "plant-2", "plant-3", "plant-4"];
 const SHARDS: u32 = 16;
-/// Each worker's link. Four of them leave two cores room for everything else.
-const RATE: &str = "rate = '512KiB/s'";
 
 struct Rig {
     ferry: Ferry,
@@ -62,17 +60,25 @@ impl Rig {
     }
 }
 
+/// Four links of this rate leave two cores room for everything else.
 pub(crate) fn scaling(root: &Path) -> Result<()> {
+    race(root, "rate = '512KiB/s'", &[("four workers", 4), ("one worker", 1), ("one node, no cluster", 0)])
+}
+
+pub(crate) fn thin(root: &Path) -> Result<()> {
+    race(root, "rate = '256KiB/s'", &[("four workers", 4), ("one worker", 1)])
+}
+
+fn race(root: &Path, link: &str, contenders: &[(&str, usize)]) -> Result<()> {
     let server = start_postgres()?;
     let source = postgres_orders(&server, 500_000)?;
-    let contenders = [("four workers", 4), ("one worker", 1), ("one node, no cluster", 0)];
     let mut times = vec![Vec::new(); contenders.len()];
     for _ in 0..ROUNDS {
         for ((_, workers), times) in contenders.iter().zip(&mut times) {
-            times.push(Rig::start(root, &server, &source, *workers, RATE)?.run()?.0);
+            times.push(Rig::start(root, &server, &source, *workers, link)?.run()?.0);
         }
     }
-    println!("\n500,000 rows in {SHARDS} shards, with {RATE} on each worker's link");
+    println!("\n500,000 rows in {SHARDS} shards, with {link} on each worker's link");
     print_medians(contenders.iter().map(|(name, _)| *name).zip(times));
     Ok(())
 }

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 /// Works in the folder that it is given.
 type Case = fn(&Path) -> Result<()>;
 
-const CASES: [(&str, Case); 18] = [
+const CASES: [(&str, Case); 19] = [
     ("large", files::large),
     ("small", files::small),
     ("memory", files::memory),
@@ -38,6 +38,7 @@ const CASES: [(&str, Case); 18] = [
     ("archive", archive::race),
     ("archive-memory", archive::memory),
     ("cluster", cluster::scaling),
+    ("cluster-thin", cluster::thin),
     ("cluster-cost", cluster::cost),
     ("alert", monitor::alert),
     ("pages", monitor::pages),

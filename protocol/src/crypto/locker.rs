@@ -49,7 +49,10 @@ mod tests {
     #[test]
     fn the_bytes_are_pinned() {
         let sealed = Locker::new([1; 32]).seal("here", [2; 16], b"x");
-        assert_eq!(hex::encode(sealed), ["02".repeat(16), "bd".into(), "f277fef45cbda8cb434f2b6883c5cbdc".into()].concat());
+        assert_eq!(
+            hex::encode(sealed),
+            ["02".repeat(16), "bd".into(), "f277fef45cbda8cb434f2b6883c5cbdc".into()].concat()
+        );
     }
 
     proptest! {
