@@ -159,6 +159,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N")]
         until: Option<u64>,
     },
+    /// Print a script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder
+    Man {
+        /// Such as /usr/local/share/man/man1
+        #[arg(value_name = "FOLDER")]
+        into: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

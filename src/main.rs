@@ -7,6 +7,7 @@ mod demo;
 mod history;
 mod import;
 mod lookup;
+mod manual;
 mod monitor;
 mod preview;
 mod progress;
@@ -84,6 +85,8 @@ fn run(Cli { folder, command }: Cli) -> Result<()> {
         Command::Cancel { job, origin: None } => cancel(&folder, &job),
         Command::Cancel { job, origin: Some(origin) } => steer(&folder, &Request::CancelArriving { origin, job }),
         Command::Resend { job, from, until } => resend(&folder, Resend { job, from, until }),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { into } => manual::pages(&into),
     }
 }
 

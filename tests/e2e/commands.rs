@@ -125,3 +125,23 @@ fn both_ends_record_a_delivery_in_every_format() {
         }
     }
 }
+
+#[test]
+fn bash_completes_commands_and_their_flags() {
+    let script = r#"eval "$("$0" completions bash)"
+        offer() { COMP_WORDS=(ferry "$@") COMP_CWORD=$#; _ferry ferry "${!#}" ""; echo "${COMPREPLY[*]}"; }
+        offer veri; offer verify --rep"#;
+    let mut bash = std::process::Command::new("bash");
+    assert_eq!(Running::spawn(bash.args(["-c", script]).arg(ferry().get_program())).exits(0), "verify\n--repair\n");
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().join("man/man1");
+    Running::spawn(ferry().arg("man").arg(&folder)).exits(0);
+    let page = |name: &str| fs::read_to_string(folder.join(name)).unwrap();
+    assert_says(&page("ferry.1"), &[r"ferry\-verify(1)", "2 wrong usage"]);
+    assert_says(&page("ferry-rejects-list.1"), &[r"\-\-inbox"]);
+    assert_says(&Running::spawn(ferry().arg("man").arg(folder.join("ferry.1"))).exits(1), &["name a folder"]);
+}
