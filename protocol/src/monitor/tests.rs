@@ -50,8 +50,17 @@ fn events_are_pinned() {
         ],
         "jobs": [{
             "name": "erp", "mode": "full", "source": "erp", "to": ["hq:dw"], "schedule": "every 10s", "next_run": TIME,
-            "is_paused": false, "is_deployed": true, "problem": null, "lag": 3, "untold": null, "runs": [run()]
+            "is_paused": false, "is_deployed": true, "is_in_cluster": true, "problem": null, "lag": 3, "untold": null,
+            "runs": [run()]
         }],
+        "cluster": {
+            "name": "plant", "problem": null,
+            "workers": [{"name": "a", "is_alive": true, "busy": 1, "slots": 2, "differs_in": ["erp"]}],
+            "jobs": [{
+                "name": "erp", "run": 7, "worker": "a", "shard_count": 1, "shards_done": 1,
+                "shards": [{"number": 1, "state": "done", "worker": "a", "attempts": 2, "files": 0, "rows": 3, "bytes": 4}]
+            }]
+        },
         "inboxes": [{"name": "dw", "kind": "rows", "allow": ["a"], "rejects": 4}],
         "exports": [
             {"kind": "database", "connection": "erp", "path": null, "tables": ["t*"], "to": ["hq"], "modify": false}
