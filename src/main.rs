@@ -27,7 +27,7 @@ use ferry_node::config::Options;
 use ferry_node::control::{Client, Reply, Request, Resend};
 use ferry_node::report::{State, count, printable};
 use ferry_node::{Error, Folder, LogBook};
-use tokio::signal::unix::{SignalKind, signal};
+use ferry_platform::process::stop_signal;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::layer::SubscriberExt;
@@ -109,17 +109,6 @@ fn node(folder: Folder) -> Result<()> {
     // Any moment is safe to stop at, so no thread is waited for. Those that use the runtime must find it to the end.
     std::mem::forget(runtime);
     outcome
-}
-
-/// Completes on SIGTERM or Ctrl-C, counted from this call.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }
 
 /// The path as the node must see it. A link that is named outright is sent as what it points to.

@@ -1,10 +1,10 @@
 //! `ferry check`: the files, then the things that they name.
 
 use std::net::{TcpStream, ToSocketAddrs};
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use ferry_pipeline::{Error, ErrorKind, Finding};
+use ferry_platform::permissions;
 use ferry_transport::{Network, spell_hash};
 
 use crate::actions::Action;
@@ -150,7 +150,7 @@ fn oversight_findings(setup: &Setup) -> Vec<Finding> {
 }
 
 fn key_warnings(folder: &Folder, network: &Network) -> impl Iterator<Item = Finding> {
-    let is_exposed = folder.key().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
+    let is_exposed = folder.key().metadata().is_ok_and(|file| !permissions::is_private(&file));
     let is_unused = keys::newest(folder).is_ok_and(|newest| newest != network.key.public());
     let warnings = [
         (is_exposed, "other users can read it; run `chmod 600` on it"),

@@ -6,7 +6,6 @@ use std::time::Duration;
 use ferry_transport::Transport;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
 
@@ -59,10 +58,7 @@ pub async fn serve(
     let definitions = seen.jobs(&folder, &setup)?;
     let _lock = folder.lock()?;
     // The usual soft limit of 1024 is too few for a relay with hundreds of neighbours.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
-    );
+    ferry_platform::process::allow_many_open_files();
 
     let (me, network) = (setup.network.me.clone(), setup.network.clone());
     tracing::info!("node {me} starts, version {}", env!("CARGO_PKG_VERSION"));

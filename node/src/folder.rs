@@ -1,9 +1,9 @@
 //! Where things are in a node's folder.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File, TryLockError};
 use std::path::{Component, Path, PathBuf};
+
+use ferry_platform::permissions;
 
 use crate::{Error, Result};
 
@@ -69,7 +69,7 @@ impl Folder {
     /// Creates `data/`, and keeps other processes out of it for as long as the returned file is open.
     pub(crate) fn lock(&self) -> Result<File> {
         let (data, path) = (self.data(), self.data().join("lock"));
-        DirBuilder::new().recursive(true).mode(0o700).create(&data).map_err(Error::io(&data))?;
+        permissions::create_private_folder(&data).map_err(Error::io(&data))?;
         let file = File::create(&path).map_err(Error::io(&path))?;
         match file.try_lock() {
             Ok(()) => {
@@ -79,12 +79,6 @@ impl Folder {
             Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(self.0.clone())),
             Err(TryLockError::Error(cause)) => Err(Error::Io { path, cause }),
         }
-    }
-
-    /// Calls `open` with a name for the control socket that fits in a socket address, however deep the folder lies.
-    pub(crate) fn with_socket<T>(&self, open: impl FnOnce(&Path) -> std::io::Result<T>) -> std::io::Result<T> {
-        let data = File::open(self.data())?;
-        open(Path::new(&format!("/proc/self/fd/{}/control.sock", data.as_raw_fd())))
     }
 }
 

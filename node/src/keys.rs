@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
+use ferry_platform::permissions;
 pub use ferry_protocol::crypto::PublicKey;
 use ferry_protocol::crypto::SecretKey;
 
@@ -62,11 +62,11 @@ fn add_key(folder: &Folder, mut keys: Vec<SecretKey>) -> Result<PublicKey> {
         let key = SecretKey::from_seed(seed);
         keys.push(key.clone());
 
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        let mut file = permissions::create_private_file(&draft)?;
         keys.iter().try_for_each(|key| writeln!(file, "{}", *key.reveal()))?;
         // Rotating as root must not lock the node's own user out.
         if let Ok(before) = fs::metadata(&path) {
-            std::os::unix::fs::fchown(&file, Some(before.uid()), None)?;
+            permissions::give_to_owner_of(&before, &file)?;
         }
         file.sync_all()?;
         fs::rename(&draft, &path)?;

@@ -53,7 +53,7 @@ const SHIFT_STEP: Duration = Duration::from_secs(1);
 pub(crate) fn run(once: bool, is_cluster: bool, port: u16) -> Result<()> {
     // From here on Ctrl-C ends the demo through its destructors, which stop the nodes and remove their folders.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let stop = runtime.block_on(async { crate::stop_signal() })?;
+    let stop = runtime.block_on(async { ferry_platform::process::stop_signal() })?;
     if is_cluster {
         let _network = cluster::show(port)?;
         if !once {

@@ -13,12 +13,11 @@ pub(crate) mod tokens;
 mod users;
 
 use std::fmt::{self, Display};
-use std::fs::DirBuilder;
 use std::net::IpAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use ferry_platform::permissions;
 use ferry_protocol::monitor::Permission;
 use rusqlite::ToSql;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -44,7 +43,7 @@ pub struct Access {
 impl Access {
     pub fn open(node_folder: &Path) -> Result<Self> {
         let data = data_folder(node_folder);
-        DirBuilder::new().recursive(true).mode(0o700).create(&data).map_err(Error::io(&data))?;
+        permissions::create_private_folder(&data).map_err(Error::io(&data))?;
         Ok(Self { database: Database::open(&data.join("access.db"), &[include_str!("schema.sql")])? })
     }
 }

@@ -1,17 +1,18 @@
 //! A command's end of the control socket.
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::os::unix::net::UnixStream;
+
+use ferry_platform::socket;
 
 use super::{Reply, Request};
 use crate::{Error, Folder, Result};
 
 /// Yields the node's replies to one request.
-pub struct Client(BufReader<UnixStream>);
+pub struct Client(BufReader<socket::Stream>);
 
 impl Client {
     pub fn ask(folder: &Folder, request: &Request) -> Result<Self> {
-        let mut socket = folder.with_socket(|path| UnixStream::connect(path)).map_err(|cause| match cause.kind() {
+        let mut socket = socket::connect(&folder.data(), super::SOCKET).map_err(|cause| match cause.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => Error::NotRunning(folder.path().to_owned()),
             ErrorKind::PermissionDenied => {
                 Error::Failed("only the user who runs the node may command it; switch to that user".into())

@@ -23,6 +23,9 @@ use crate::lookup;
 use crate::rejects::{Action, Choice};
 use crate::report::{Arrival, Run, Status};
 
+/// In the node's `data/`.
+const SOCKET: &str = "control.sock";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {

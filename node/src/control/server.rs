@@ -1,12 +1,10 @@
 //! The node's end of the control socket.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ferry_platform::socket::{AsyncStream, Listener};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::block_in_place;
 
@@ -24,21 +22,15 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const ECHO_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
-    let folder = &node.harbour.folder;
-    let listener = folder.with_socket(|path| {
-        // This process holds the folder's lock, so any socket here is left over.
-        let _ = fs::remove_file(path);
-        let listener = UnixListener::bind(path)?;
-        fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
-    });
-    let listener = listener.map_err(Error::io(&folder.data()))?;
-    let owner = rustix::process::geteuid().as_raw();
+    let data = node.harbour.folder.data();
+    // This process holds the folder's lock, so any socket here is left over.
+    let listener = Listener::bind(&data, super::SOCKET).map_err(Error::io(&data))?;
     loop {
         match listener.accept().await {
-            Ok((socket, _)) if socket.peer_cred().is_ok_and(|peer| [owner, 0].contains(&peer.uid())) => {
+            Ok(Some(socket)) => {
                 tokio::spawn(Conversation { node: Arc::clone(&node), socket: BufReader::new(socket) }.hold());
             }
-            Ok(_) => tracing::warn!("refused a command from another user"),
+            Ok(None) => tracing::warn!("refused a command from another user"),
             Err(error) => {
                 tracing::warn!("cannot accept a command: {error}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
@@ -49,7 +41,7 @@ pub(crate) async fn serve(node: Arc<Node>) -> Result<()> {
 
 struct Conversation {
     node: Arc<Node>,
-    socket: BufReader<UnixStream>,
+    socket: BufReader<AsyncStream>,
 }
 
 impl Conversation {

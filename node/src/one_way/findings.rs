@@ -1,9 +1,9 @@
 //! What `ferry check` says of folder links and one-way paths.
 
 use ferry_pipeline::Finding;
+use ferry_platform::permissions::{self, Access};
 use ferry_protocol::monitor::Direction;
 use ferry_transport::LinkFolder;
-use rustix::fs::Access;
 
 use crate::config::Setup;
 
@@ -40,6 +40,6 @@ fn trouble(folder: &LinkFolder) -> Option<Finding> {
     if !folder.path.is_dir() {
         return Some(Finding::Warning(format!("the folder {path} is not there; mount its disk, or create it")));
     }
-    let denied = rustix::fs::access(&folder.path, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK).err()?;
+    let denied = permissions::check(&folder.path, Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK).err()?;
     Some(Finding::Warning(format!("cannot write in {path}: {denied}; check its disk and its permissions")))
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{Access, access};
+use ferry_platform::permissions::{self, Access};
 use serde::Deserialize;
 
 use super::disk::OrCannot;
@@ -85,9 +85,9 @@ impl SourceConfig {
         if matches!(self.selection, Selection::Below(_)) {
             Tree::open(path).or_cannot("read the folder", &shown)?;
         }
-        access(path, Access::READ_OK).or_cannot("read", &shown)?;
+        permissions::check(path, Access::READ_OK).or_cannot("read", &shown)?;
         if self.after_send == AfterSend::Delete && path.is_dir() {
-            access(path, Access::WRITE_OK).or_cannot("delete files in", &shown)?;
+            permissions::check(path, Access::WRITE_OK).or_cannot("delete files in", &shown)?;
         }
         Ok(Finding::Fine(format!("\"{shown}\" can be read")))
     }
@@ -107,7 +107,7 @@ impl InboxConfig {
         let shown = self.path.display();
         let nearest = self.path.ancestors().find(|path| fs::symlink_metadata(path).is_ok()).unwrap_or(Path::new("."));
         Tree::open(nearest).or_cannot("open the inbox", &shown)?;
-        access(nearest, Access::WRITE_OK | Access::EXEC_OK).or_cannot("write to the inbox", &shown)?;
+        permissions::check(nearest, Access::WRITE_OK | Access::EXEC_OK).or_cannot("write to the inbox", &shown)?;
         let state = if nearest == self.path { "can be written" } else { "will be created" };
         Ok(Finding::Fine(format!("\"{shown}\" {state}")))
     }

@@ -5,27 +5,12 @@ use std::fs::File;
 use std::io;
 
 use blake3::Hasher;
-use rustix::buffer::spare_capacity;
-use rustix::io::{pread, retry_on_intr};
+use ferry_platform::disk::{read_at, sync_all_beside};
 
 use crate::{Error, ErrorKind, Result};
 
 /// The size of a chunk, and so of the largest file that travels whole.
 pub(super) const CHUNK_BYTES: u64 = 1 << 20;
-
-/// Reads exactly `length` bytes, into memory that is not zeroed first.
-pub(crate) fn read_at(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-    let length = length as usize;
-    let mut data = Vec::with_capacity(length);
-    while data.len() < length {
-        let next = offset + data.len() as u64;
-        if retry_on_intr(|| pread(file, spare_capacity(&mut data), next))? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-    }
-    data.truncate(length);
-    Ok(data)
-}
 
 /// Hashes the first `length` bytes.
 pub(super) fn hash_start(file: &File, length: u64) -> io::Result<Hasher> {
@@ -62,7 +47,7 @@ impl Unsynced {
 
     /// `anchor` must have been opened before the writes: `syncfs` reports the failures since then.
     pub(super) fn sync(self, anchor: &File) -> io::Result<()> {
-        if self.many { Ok(rustix::fs::syncfs(anchor)?) } else { self.few.iter().try_for_each(File::sync_all) }
+        if self.many { sync_all_beside(anchor) } else { self.few.iter().try_for_each(File::sync_all) }
     }
 }
 

@@ -22,10 +22,10 @@ pub use wire::FileBatch;
 
 // What rows in data files, and servers of files, share with files as they are.
 pub(crate) use connect::{InboxKeys, SETTLE, SourceKeys};
-pub(crate) use disk::{OrCannot, cannot, if_present, read_at};
+pub(crate) use disk::{OrCannot, cannot, if_present};
 pub(crate) use name::{Escaped, Name, RESERVED_PREFIX};
 pub(crate) use sink::in_the_way;
 pub(crate) use source::{Include, WholeFiles};
 pub(crate) use stamp::Stamp;
 pub(crate) use store::{Packed, Store};
-pub(crate) use tree::{open_below, rename_if_free};
+pub(crate) use tree::open_below;

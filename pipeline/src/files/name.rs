@@ -1,8 +1,6 @@
 //! Names that are safe to resolve below a folder.
 
-use std::ffi::OsStr;
 use std::fmt::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -61,7 +59,7 @@ impl Name {
     }
 
     pub(super) fn as_path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+        ferry_platform::path_from(&self.0)
     }
 
     pub(crate) fn parts(&self) -> impl DoubleEndedIterator<Item = &[u8]> {

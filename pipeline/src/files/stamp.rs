@@ -2,10 +2,9 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{Timespec, Timestamps, UTIME_OMIT, futimens};
+use ferry_platform::disk::{self, MetadataExt};
 use serde::{Deserialize, Serialize};
 
 /// Two of the kernel's longest ticks.
@@ -28,9 +27,7 @@ impl Time {
     }
 
     pub(super) fn set_as_modified(self, file: &File) -> io::Result<()> {
-        let last_access = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
-        let last_modification = Timespec { tv_sec: self.seconds, tv_nsec: self.nanos.into() };
-        Ok(futimens(file, &Timestamps { last_access, last_modification })?)
+        disk::set_modified(file, self.seconds, self.nanos)
     }
 }
 

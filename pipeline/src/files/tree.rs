@@ -5,14 +5,10 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags, mkdirat, openat, renameat, renameat_with, statat};
-use rustix::io::Errno;
+use ferry_platform::below::{make_folder, open_file, open_folder, open_root};
 
 use super::disk::{Unsynced, if_present};
 use super::name::Name;
-
-/// Opening must not hang or take a terminal, should a pipe or a device have taken a file's place.
-pub(super) const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 
 pub(super) struct Tree {
     root: File,
@@ -23,7 +19,7 @@ pub(super) struct Tree {
 impl Tree {
     /// Follows links in `root` itself, which the operator chose.
     pub(super) fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: rustix::fs::open(root, READ | OFlags::DIRECTORY, Mode::empty())?.into(), latest: None })
+        Ok(Self { root: open_root(root)?, latest: None })
     }
 
     pub(super) fn root(&self) -> &File {
@@ -47,7 +43,7 @@ impl Tree {
                 return Ok(folder);
             }
             unsynced.add(parent)?;
-            make_folder(parent, part, Mode::from(0o777))
+            make_folder(parent, part)
         })
     }
 
@@ -73,42 +69,4 @@ pub(crate) fn open_below(root: &Path, name: &Path) -> io::Result<File> {
     let mut parts = name.iter().map(OsStr::as_encoded_bytes);
     let leaf = parts.next_back().unwrap_or_default();
     open_file(&parts.try_fold(Tree::open(root)?.root, |folder, part| open_folder(&folder, part))?, leaf)
-}
-
-pub(super) fn open_file(folder: &File, leaf: &[u8]) -> io::Result<File> {
-    Ok(openat(folder, leaf, READ | OFlags::NOFOLLOW, Mode::empty())?.into())
-}
-
-pub(super) fn open_folder(parent: &File, leaf: &[u8]) -> io::Result<File> {
-    Ok(openat(parent, leaf, READ | OFlags::NOFOLLOW | OFlags::DIRECTORY, Mode::empty())?.into())
-}
-
-pub(super) fn make_folder(parent: &File, leaf: &[u8], mode: Mode) -> io::Result<File> {
-    match mkdirat(parent, leaf, mode) {
-        Ok(()) | Err(Errno::EXIST) => open_folder(parent, leaf),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// What has the name `leaf`, if anything.
-pub(super) fn type_of(folder: &File, leaf: &[u8]) -> io::Result<Option<FileType>> {
-    let found = if_present(statat(folder, leaf, AtFlags::SYMLINK_NOFOLLOW))?;
-    Ok(found.map(|stat| FileType::from_raw_mode(stat.st_mode)))
-}
-
-/// Renames unless the new name is taken, and says whether it did.
-pub(crate) fn rename_if_free(from: &File, old: &[u8], to: &File, new: &[u8]) -> io::Result<bool> {
-    match renameat_with(from, old, to, new, RenameFlags::NOREPLACE) {
-        Ok(()) => Ok(true),
-        Err(Errno::EXIST) => Ok(false),
-        // NFS and old kernels cannot look and rename in one step.
-        Err(Errno::INVAL | Errno::NOSYS) => {
-            let free = type_of(to, new)?.is_none();
-            if free {
-                renameat(from, old, to, new)?;
-            }
-            Ok(free)
-        }
-        Err(error) => Err(error.into()),
-    }
 }

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 
+use ferry_platform::disk::read_at;
+
 use super::session::{Browse, Fault, Kind, Outcome, Session, Upload, if_granted, if_there, split};
 use crate::ErrorKind;
-use crate::files::{OrCannot, Stamp, read_at};
+use crate::files::{OrCannot, Stamp};
 
 /// The most that is in flight at once, and so how much of an upload a cut may have left with holes.
 pub(super) const PIECE_BYTES: u64 = 1 << 20;

@@ -6,7 +6,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+
+use ferry_platform::disk::FileExt;
 
 /// The footer's last field lists each column's order as three bytes of Thrift, of which the first tells which.
 const TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];

@@ -4,9 +4,9 @@
 //! slot, and no write ever needs more disk.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use ferry_platform::disk::FileExt;
 use ferry_protocol::wire::{self, Lane, Mark, Progress};
 use serde::{Deserialize, Serialize};
 

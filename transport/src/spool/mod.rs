@@ -122,9 +122,8 @@ impl Spool {
 
     /// How many more bytes the spool may take from its disk. It leaves a little for inboxes and records.
     pub(crate) fn free_bytes(&self) -> Result<u64> {
-        let disk = rustix::fs::statvfs(&self.root).map_err(Into::into).at(&self.root)?;
-        let reserve = (disk.f_blocks * disk.f_frsize / 8).min(128 << 20);
-        Ok((disk.f_bavail * disk.f_frsize).saturating_sub(reserve))
+        let room = ferry_platform::disk::room(&self.root).at(&self.root)?;
+        Ok(room.free.saturating_sub((room.total / 8).min(128 << 20)))
     }
 }
 

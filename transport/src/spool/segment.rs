@@ -8,10 +8,10 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut};
+use ferry_platform::disk::FileExt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{At, Error, Result};

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, unlinkat};
+use ferry_platform::below;
 
 use super::local::Touched;
 use super::staging::{Arrival, StagedFile};
@@ -80,7 +80,7 @@ impl dyn Inbox + '_ {
         match (self.try_place(stream, arrival, staging, touched)?, &arrival.file) {
             (false, Some(file)) => {
                 self.check_nothing_is_lost(&arrival.name, file)?;
-                unlinkat(staging, file.slot.leaf(), AtFlags::empty()).or_cannot("drop", &arrival.name)
+                below::remove_file(staging, file.slot.leaf().as_bytes()).or_cannot("drop", &arrival.name)
             }
             _ => Ok(()),
         }

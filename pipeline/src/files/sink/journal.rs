@@ -1,6 +1,5 @@
 //! The node's record of where each stream of files stands, and of what each job has delivered.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rusqlite::{Params, Row, params};
@@ -80,7 +79,7 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn open(path: &Path, inbox: &Path, writer: &Writer) -> Result<Self> {
         let mut hasher = blake3::Hasher::new();
-        for part in [inbox.as_os_str().as_bytes(), writer.origin.as_bytes(), writer.job.as_bytes()] {
+        for part in [inbox.as_os_str().as_encoded_bytes(), writer.origin.as_bytes(), writer.job.as_bytes()] {
             hasher.update(&(part.len() as u64).to_be_bytes()).update(part);
         }
         let mut job = [0; 16];

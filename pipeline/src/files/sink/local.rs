@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, renameat};
+use ferry_platform::below::{FileType, open_file, rename, rename_if_free, type_of};
 
 use super::inbox::{Inbox, in_the_way, numbered};
 use super::staging::{Arrival, StagedFile};
@@ -12,7 +12,7 @@ use crate::Result;
 use crate::files::config::{Existing, InboxConfig};
 use crate::files::disk::{OrCannot, Unsynced, hash_start, if_present};
 use crate::files::name::Name;
-use crate::files::tree::{Tree, open_file, rename_if_free, type_of};
+use crate::files::tree::Tree;
 
 pub(super) struct LocalInbox {
     path: PathBuf,
@@ -56,7 +56,7 @@ impl LocalInbox {
         let folder = touched.enter(&mut self.tree, arrival.name.parent())?;
         let (staged, leaf) = (file.slot.leaf().into_bytes(), arrival.name.leaf());
         match self.existing {
-            Existing::Replace => renameat(staging, staged, folder, leaf)?,
+            Existing::Replace => rename(staging, &staged, folder, leaf)?,
             Existing::Keep => return rename_if_free(staging, &staged, folder, leaf),
             Existing::Rename => {
                 let mut number = 0;

@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::num::NonZeroU64;
-use std::os::unix::fs::FileExt;
 
 use blake3::{Hash, Hasher};
-use rustix::fs::{Advice, fadvise};
+use ferry_platform::disk::{FileExt, write_back};
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
@@ -68,8 +66,7 @@ impl Part {
         hasher.update(data);
         self.progress.written = after;
         if before / WRITE_BACK_BYTES != after / WRITE_BACK_BYTES {
-            // Starts writing the dirty pages and frees the clean ones. It is advice: the sync reports any failure.
-            let _ = fadvise(file, 0, NonZeroU64::new(after), Advice::DontNeed);
+            write_back(file, after);
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! Carries out a commit's intent: the renames, and the record that they are done.
 
+use ferry_platform::below::type_of;
+
 use super::inbox::Inbox;
 use super::journal::{Intent, Journal};
 use super::local::Touched;
 use super::staging::{Arrival, Staging};
 use crate::files::disk::{OrCannot, Unsynced, if_present};
-use crate::files::tree::type_of;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq)]

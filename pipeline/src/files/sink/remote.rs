@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, unlinkat};
+use ferry_platform::below::{open_file, remove_file};
 
 use super::inbox::{Inbox, numbered};
 use super::local::{LocalInbox, Touched};
@@ -11,7 +11,6 @@ use super::staging::{Arrival, StagedFile};
 use crate::files::config::{Existing, InboxConfig};
 use crate::files::disk::{CHUNK_BYTES, OrCannot};
 use crate::files::name::Name;
-use crate::files::tree::open_file;
 use crate::remote::{Folder, Parcel, Uploads};
 use crate::{Error, ErrorKind, Result};
 
@@ -86,7 +85,7 @@ impl Inbox for RemoteInbox {
         let placed =
             self.uploads.deliver(&Parcel { stream, item: &leaf, file: &file, modified, replaces }, &mut names)?;
         if placed {
-            unlinkat(staging, &leaf, AtFlags::empty()).or_cannot("publish", name)?;
+            remove_file(staging, leaf.as_bytes()).or_cannot("publish", name)?;
         }
         Ok(placed)
     }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, unlinkat};
+use ferry_platform::below::{self, open_file, open_folder};
 use serde::{Deserialize, Serialize};
 
 use super::inbox::Inbox;
@@ -16,10 +16,8 @@ use crate::files::disk::{OrCannot, Unsynced, if_present};
 use crate::files::name::{Name, RESERVED_PREFIX};
 use crate::files::stamp::Time;
 use crate::files::store::ENCODING;
-use crate::files::tree::{make_folder, open_file, open_folder};
 
 const MANIFEST: &str = "manifest";
-const WRITE: OFlags = OFlags::RDWR.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// Names a staged file after the message that began it, and its place in that message.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -88,14 +86,14 @@ impl Staging {
     fn create_named(&mut self, leaf: &str) -> io::Result<File> {
         if self.folder.is_none() {
             // Closed to other users, so that a consumer that searches the inbox finds nothing half-written.
-            self.folder = Some(make_folder(&self.inbox, self.leaf.as_bytes(), Mode::RWXU)?);
+            self.folder = Some(below::make_private_folder(&self.inbox, self.leaf.as_bytes())?);
         }
         self.unsynced.get_or_insert_default();
-        Ok(openat(self.folder()?, leaf, WRITE | OFlags::CREATE | OFlags::EXCL, Mode::from(0o666))?.into())
+        below::create_file(self.folder()?, leaf.as_bytes())
     }
 
     pub(super) fn reopen(&self, slot: Slot) -> io::Result<File> {
-        Ok(openat(self.folder()?, slot.leaf(), WRITE, Mode::empty())?.into())
+        below::open_to_write(self.folder()?, slot.leaf().as_bytes())
     }
 
     /// Lists a file that is whole and checked.
@@ -162,15 +160,14 @@ impl Staging {
 
     fn remove_all_but(&self, keep: Option<String>) -> io::Result<()> {
         let folder = self.folder()?;
-        for entry in Dir::read_from(folder)? {
-            let entry = entry?;
-            let leaf = entry.file_name().to_bytes();
-            if !matches!(leaf, b"." | b"..") && keep.as_ref().is_none_or(|keep| keep.as_bytes() != leaf) {
-                if_present(unlinkat(folder, leaf, AtFlags::empty()))?;
+        for leaf in below::leaves(folder)? {
+            let leaf = leaf?;
+            if keep.as_ref().is_none_or(|keep| keep.as_bytes() != leaf) {
+                if_present(below::remove_file(folder, &leaf))?;
             }
         }
         if keep.is_none() {
-            unlinkat(&self.inbox, &self.leaf, AtFlags::REMOVEDIR)?;
+            below::remove_empty_folder(&self.inbox, self.leaf.as_bytes())?;
         }
         Ok(())
     }

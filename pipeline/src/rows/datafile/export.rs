@@ -1,10 +1,10 @@
 //! The end of a one-off copy: a file, a folder of files, or JSON Lines as they come. Nothing is remembered.
 
-use std::fs::{self, Permissions};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ferry_platform::permissions;
 use tempfile::TempPath;
 
 use super::format::Format;
@@ -106,7 +106,7 @@ impl Exporting {
 
     fn write(&self, tables: &[&dyn Content]) -> Result<(TempPath, PathBuf)> {
         let path = self.path_for(&tables.first().ok_or_else(out_of_turn)?.table().name)?;
-        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let permissions = fs::metadata(&path).map_or(permissions::of_a_new_file(), |old| old.permissions());
         let hidden =
             tempfile::Builder::new().prefix(RESERVED_PREFIX).permissions(permissions).tempfile_in(&self.scratch);
         let hidden = hidden.or_cannot("write in", self.scratch.display())?;

@@ -1,6 +1,5 @@
 //! What a node's inboxes of data files remember: each stream's place, the renames that it owes, and each file's job.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{OptionalExtension, Params, params};
@@ -107,7 +106,8 @@ impl Journal {
 
     /// Makes the file this job's, unless it is there and another job's. Otherwise each would erase the other's rows.
     pub(super) fn claim(&self, path: &Path, is_there: impl Fn() -> Result<bool>) -> Result<()> {
-        let (key, us) = (path.as_os_str().as_bytes(), format!("job {} of {}", self.writer.job, self.writer.origin));
+        let (key, us) =
+            (path.as_os_str().as_encoded_bytes(), format!("job {} of {}", self.writer.job, self.writer.origin));
         self.store.atomically(|| {
             let query = "SELECT owner FROM tables WHERE path = ?";
             let owner =
@@ -128,12 +128,15 @@ impl Journal {
 
     /// Notes that this job has written there.
     pub(in crate::rows) fn remember(&self, path: &Path) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO tables VALUES (?, NULL, 0)", [self.ours(path).as_os_str().as_bytes()])
+        self.execute(
+            "INSERT OR IGNORE INTO tables VALUES (?, NULL, 0)",
+            [self.ours(path).as_os_str().as_encoded_bytes()],
+        )
     }
 
     pub(in crate::rows) fn remembers(&self, path: &Path) -> Result<bool> {
         let (query, key) = ("SELECT 1 FROM tables WHERE path = ?", self.ours(path));
-        self.store.with(|db| db.prepare(query)?.exists([key.as_os_str().as_bytes()]))
+        self.store.with(|db| db.prepare(query)?.exists([key.as_os_str().as_encoded_bytes()]))
     }
 
     fn ours(&self, path: &Path) -> PathBuf {
@@ -143,8 +146,9 @@ impl Journal {
     pub(super) fn next_number(&self, path: &Path) -> Result<i64> {
         let take =
             "INSERT INTO tables VALUES (?, NULL, 1) ON CONFLICT DO UPDATE SET number = number + 1 RETURNING number";
-        self.store
-            .atomically(|| self.store.with(|db| db.query_row(take, [path.as_os_str().as_bytes()], |row| row.get(0))))
+        self.store.atomically(|| {
+            self.store.with(|db| db.query_row(take, [path.as_os_str().as_encoded_bytes()], |row| row.get(0)))
+        })
     }
 
     fn execute(&self, statement: &str, params: impl Params) -> Result<()> {

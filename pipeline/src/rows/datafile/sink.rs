@@ -9,13 +9,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use ferry_platform::below::rename_if_free;
+
 use super::config::DataInbox;
 use super::journal::{Journal, Rename, State};
 use super::naming::{file_name, stem};
 use super::spool::Spool;
 use super::spooling::{Outlet, hidden_prefix, sync_folder};
 use super::write::{Content, Writing};
-use crate::files::{OrCannot, rename_if_free};
+use crate::files::OrCannot;
 use crate::rows::batch::RowBatch;
 use crate::rows::terms::Write;
 use crate::{Result, Writer};

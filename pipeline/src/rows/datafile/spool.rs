@@ -4,9 +4,9 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use arrow::array::{BooleanArray, StringArray};
+use ferry_platform::disk::FileExt;
 
 use super::write::Content;
 use crate::files::OrCannot;

@@ -21,7 +21,7 @@ impl Scratch {
 
     /// For this user alone, since it may hold values that are yet to be masked.
     pub(super) fn folder(&self) -> Result<TempDir> {
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let private = ferry_platform::permissions::of_a_private_folder();
         fs::create_dir_all(&self.0)
             .and_then(|()| tempfile::Builder::new().permissions(private).tempdir_in(&self.0))
             .map_err(disk_error)

@@ -3,10 +3,9 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ferry_platform::disk::MetadataExt;
 use jiff::Timestamp;
 
 use super::config::{LogSource, Syntax};
@@ -91,7 +90,9 @@ impl Scope {
         for entry in fs::read_dir(listing.folder.join(below))? {
             let entry = entry?;
             let name = below.join(entry.file_name());
-            if listing.files.len() > MAX_FILES || (only.is_none() && entry.file_name().as_bytes().starts_with(b".")) {
+            if listing.files.len() > MAX_FILES
+                || (only.is_none() && entry.file_name().as_encoded_bytes().starts_with(b"."))
+            {
                 continue;
             }
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -125,11 +126,11 @@ impl Scope {
 
 /// `name`, and what it may have been before it was rotated: `a.log` for `a.log.1`, `a.log-20260203.gz` or `a.log.old`.
 fn unrotated(name: &Path) -> impl Iterator<Item = &Path> {
-    let bytes = name.as_os_str().as_bytes();
+    let bytes = name.as_os_str().as_encoded_bytes();
     let leaf = bytes.len() - name.file_name().unwrap_or_default().len();
     let is_suffix = |at: &usize| match &bytes[*at..] {
         [] | [b'.' | b'-' | b'_', b'0'..=b'9', ..] => true,
         rest => [&b".old"[..], b".bak", b".gz"].contains(&rest),
     };
-    (leaf + 1..=bytes.len()).filter(is_suffix).map(|end| Path::new(OsStr::from_bytes(&bytes[..end])))
+    (leaf + 1..=bytes.len()).filter(is_suffix).map(|end| ferry_platform::path_from(&bytes[..end]))
 }

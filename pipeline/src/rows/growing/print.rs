@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
-use rustix::fs::{SeekFrom, seek};
+use ferry_platform::disk::{FileExt, next_data};
 use serde::{Deserialize, Serialize};
 
 /// The size of a print's head, and of each stretch that it has a hash of.
@@ -97,7 +96,7 @@ impl Content {
                 return Ok(content);
             }
             let after = content.origin + zeros;
-            content.origin = seek(&content.file, SeekFrom::Data(after)).unwrap_or(after);
+            content.origin = next_data(&content.file, after).unwrap_or(after);
             content.length = size.saturating_sub(content.origin);
         }
     }

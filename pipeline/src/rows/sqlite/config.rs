@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ferry_platform::permissions;
 use rusqlite::{Connection, OpenFlags, Statement};
 
 use super::capture::SqliteCapture;
@@ -70,7 +71,7 @@ impl Connector for Config {
         self.check()?;
         // The journal is a file beside the database.
         for path in self.path.parent().into_iter().chain(self.path.exists().then_some(self.path.as_path())) {
-            rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(|error| {
+            permissions::check(path, permissions::Access::WRITE_OK).map_err(|error| {
                 let cause = format!("cannot write to {}: {error}", path.display());
                 Error::new(ErrorKind::NotAllowed, cause, "make sure that it exists and the node's user may write to it")
             })?;

@@ -3,16 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ferry_platform::{below, disk, permissions};
 use ferry_protocol::folder::Parcel;
-use rustix::fs::OFlags;
 
 const EXTENSION: &str = "ferry";
 const DRAFT_EXTENSION: &str = "ferry-draft";
-const STICKY: u32 = 0o1000;
 /// Any more files wait until some of these are gone.
 pub(super) const MAX_LISTED: usize = 100_000;
 
@@ -38,7 +36,7 @@ impl Tray {
 
     /// Makes the tray if its folder is there, for the same users: the other end has to remove the files.
     pub(super) fn prepare(&self) -> io::Result<()> {
-        let permissions = fs::Permissions::from_mode(fs::metadata(self.folder())?.permissions().mode() & !STICKY);
+        let permissions = permissions::shared_as(&fs::metadata(self.folder())?);
         match fs::symlink_metadata(&self.path) {
             Ok(found) if found.is_dir() => Ok(()),
             Ok(_) => Err(ErrorKind::NotADirectory.into()),
@@ -73,8 +71,7 @@ impl Tray {
 
     /// Reads no more than a file of Ferry's can hold.
     pub(super) fn read(&self, name: &OsStr) -> io::Result<Vec<u8>> {
-        let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
-        let file = File::options().read(true).custom_flags(flags).open(self.path.join(name))?;
+        let file = below::open_file(&below::open_root(&self.path)?, name.as_encoded_bytes())?;
         let most = Parcel::MAX_BYTES as u64 + 1;
         let mut bytes = Vec::with_capacity(file.metadata()?.len().min(most) as usize);
         file.take(most).read_to_end(&mut bytes).map(|_| bytes)
@@ -113,8 +110,7 @@ impl Tray {
 
     /// Some file systems cannot say.
     pub(super) fn free_bytes(&self) -> u64 {
-        let disk = rustix::fs::statvfs(&self.path).ok().filter(|disk| disk.f_blocks > 0);
-        disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+        disk::room(&self.path).ok().filter(|room| room.total > 0).map_or(u64::MAX, |room| room.free)
     }
 
     pub(super) fn is_in_place(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
+use ferry_platform::below::{self, open_file, rename_if_free, type_of};
 
 use super::holds_what_was_sent;
 use super::roots::Roots;
@@ -13,7 +13,6 @@ use crate::files::name::RESERVED_PREFIX;
 use crate::files::source::ledger::{Ledger, Line};
 use crate::files::source::remarks::Remarks;
 use crate::files::stamp::Stamp;
-use crate::files::tree::{open_file, rename_if_free, type_of};
 
 pub(super) fn delete_sent(lines: &[Line], ledger: &Ledger, roots: &mut Roots, remarks: &mut Remarks) -> Result<()> {
     roots.refresh();
@@ -52,20 +51,19 @@ fn delete_if_unchanged(folder: &File, line: &Line) -> io::Result<bool> {
         None => {
             let as_sent = |stamp: &Stamp| holds_what_was_sent(line, stamp, || open_file(folder, leaf));
             let Some(before) = stamp_of(folder, leaf)?.filter(as_sent) else { return Ok(false) };
-            renameat(folder, leaf, folder, &aside[..])?;
+            below::rename(folder, leaf, folder, &aside)?;
             stamp_of(folder, &aside)?.is_some_and(|after| after.is_renamed(&before))
         }
     };
     // If it cannot go back, its writer has already put a still newer version in its place.
     if is_as_sent || !rename_if_free(folder, &aside, folder, leaf)? {
-        unlinkat(folder, &aside[..], AtFlags::empty())?;
+        below::remove_file(folder, &aside)?;
     }
     Ok(is_as_sent)
 }
 
 /// `None` for anything but a regular file.
 fn stamp_of(folder: &File, leaf: &[u8]) -> io::Result<Option<Stamp>> {
-    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let metadata = File::from(openat(folder, leaf, flags, Mode::empty())?).metadata()?;
+    let metadata = below::metadata(folder, leaf)?;
     Ok(metadata.is_file().then(|| Stamp::of(&metadata)))
 }

@@ -8,8 +8,8 @@ use std::fs::File;
 use std::io;
 
 use bytes::Bytes;
-use rustix::fs::{SeekFrom, seek};
-use rustix::io::Errno;
+use ferry_platform::below::met_a_link;
+use ferry_platform::disk::{next_data, read_at};
 
 pub(in crate::files) use self::roots::Roots;
 use super::ledger::{Ledger, Line};
@@ -18,7 +18,7 @@ use super::scan::Scan;
 use super::site::{Site, Unsent};
 use crate::Result;
 use crate::files::config::Selection;
-use crate::files::disk::{cannot, hash_start, read_at};
+use crate::files::disk::{cannot, hash_start};
 use crate::files::stamp::Stamp;
 
 pub(super) struct Local {
@@ -47,7 +47,7 @@ impl Local {
         let file = self.roots.open_file(&line.name)?;
         // A write stamps the file first and copies its bytes afterwards. This seek takes the lock that a write holds,
         // and so waits for one that is under way. Where it lands does not matter.
-        let _ = seek(&file, SeekFrom::Data(0));
+        next_data(&file, 0);
         Ok(file)
     }
 }
@@ -58,10 +58,10 @@ impl Site for Local {
     }
 
     fn read(&mut self, line: &Line, offset: u64, length: u64) -> std::result::Result<Bytes, Unsent> {
-        let data = self.try_read(line, offset, length).map_err(|error| match Errno::from_io_error(&error) {
-            Some(Errno::NOENT) => Unsent::Gone,
+        let data = self.try_read(line, offset, length).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Unsent::Gone,
             // A link has taken the place of the file, or of a folder above it.
-            Some(Errno::LOOP | Errno::NOTDIR) => Unsent::Changed,
+            _ if met_a_link(&error) => Unsent::Changed,
             _ => Unsent::Unreadable(cannot("read", &line.name, &error)),
         })?;
         data.map(Bytes::from).ok_or(Unsent::Changed)

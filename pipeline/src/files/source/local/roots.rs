@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Mode;
+use ferry_platform::below;
 
 use crate::files::config::Selection;
 use crate::files::name::Name;
-use crate::files::tree::{self, Tree};
+use crate::files::tree::Tree;
 use crate::{Error, ErrorKind, Result};
 
 pub(in crate::files) struct Roots {
@@ -43,9 +42,9 @@ impl Roots {
         if let Layout::Named(paths) = &self.layout
             && let Some(path) = paths.get(name.as_bytes())
         {
-            return Ok(rustix::fs::open(path, tree::READ, Mode::empty())?.into());
+            return below::open_named(path);
         }
-        tree::open_file(self.folder_of(name)?, name.leaf())
+        below::open_file(self.folder_of(name)?, name.leaf())
     }
 
     /// Whether two names are sure to lie in the same folder.
@@ -81,7 +80,7 @@ fn by_name(paths: &[PathBuf]) -> Result<BTreeMap<Vec<u8>, PathBuf>> {
             let cause = format!("\"{}\" does not end in a name", path.display());
             return Err(Error::new(ErrorKind::Config, cause, "give the folder by its name"));
         };
-        let name = Name::inside(None, leaf.as_bytes())?;
+        let name = Name::inside(None, leaf.as_encoded_bytes())?;
         if let Some(other) = named.insert(name.as_bytes().to_vec(), path.clone()) {
             let cause = format!("\"{}\" and \"{}\" would both arrive as \"{name}\"", other.display(), path.display());
             return Err(Error::new(ErrorKind::Config, cause, "rename one, or send the folder that holds both"));

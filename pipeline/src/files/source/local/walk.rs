@@ -2,10 +2,9 @@
 
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::Mode;
+use ferry_platform::below;
 
 use super::holds_what_was_sent;
 use super::roots::{Layout, Roots};
@@ -14,7 +13,6 @@ use crate::files::disk::{OrCannot, cannot};
 use crate::files::name::{Name, is_reserved};
 use crate::files::source::scan::{Outcome, Scan};
 use crate::files::stamp::Stamp;
-use crate::files::tree;
 
 /// A folder is sorted by name in runs of this many entries, so that its size does not decide our memory.
 const SORTED_RUN: usize = 32_768;
@@ -57,10 +55,10 @@ fn visit_entries(scan: &mut Scan<'_>, path: &Path, folder: Option<&Name>, mut en
 
 fn visit_entry(scan: &mut Scan<'_>, folder: Option<&Name>, entry: &DirEntry) -> Result<Outcome> {
     let leaf = entry.file_name();
-    if is_reserved(leaf.as_bytes()) {
+    if is_reserved(leaf.as_encoded_bytes()) {
         return Ok(Outcome::Skipped);
     }
-    match (Name::inside(folder, leaf.as_bytes()), entry.metadata()) {
+    match (Name::inside(folder, leaf.as_encoded_bytes()), entry.metadata()) {
         (Ok(name), Ok(metadata)) => return visit(scan, &name, &entry.path(), &metadata),
         (_, Err(error)) if error.kind() == io::ErrorKind::NotFound => {}
         (Ok(name), Err(error)) => scan.remarks.missed(cannot("read", name, &error)),
@@ -76,7 +74,7 @@ fn visit(scan: &mut Scan<'_>, name: &Name, path: &Path, metadata: &Metadata) -> 
     } else if !scan.include.matches(name) {
         Ok(Outcome::Skipped)
     } else if metadata.is_file() {
-        let open = || Ok(rustix::fs::open(path, tree::READ, Mode::empty())?.into());
+        let open = || below::open_named(path);
         let wait = |settle| Ok(stamp.time_until_quiet_for(settle));
         scan.file(name, &stamp, |line| holds_what_was_sent(line, &stamp, open), wait)
     } else {

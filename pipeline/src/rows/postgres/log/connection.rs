@@ -3,9 +3,9 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use ferry_platform::socket;
 use rustls::{ClientConnection, StreamOwned};
 
 use super::{garbled, missing};
@@ -19,7 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 pub(super) enum Socket {
     Tcp(TcpStream),
-    Unix(UnixStream),
+    Unix(socket::Stream),
     Tls(Box<StreamOwned<ClientConnection, TcpStream>>),
 }
 

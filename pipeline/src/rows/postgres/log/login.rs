@@ -2,10 +2,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use ferry_platform::socket;
 use postgres::config::{Host, SslMode};
 use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::frontend;
@@ -69,7 +69,9 @@ impl Login {
         let name = match host {
             Host::Tcp(name) => name,
             Host::Unix(folder) => {
-                return UnixStream::connect(folder.join(format!(".s.PGSQL.{port}"))).map(Socket::Unix).map_err(lost);
+                return socket::Stream::connect(folder.join(format!(".s.PGSQL.{port}")))
+                    .map(Socket::Unix)
+                    .map_err(lost);
             }
         };
         let addresses: Vec<_> = match driver.get_hostaddrs().get(index) {

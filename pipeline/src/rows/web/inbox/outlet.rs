@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::Write as _;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use ferry_platform::disk::FileExt;
+use ferry_platform::permissions;
 
 use super::composer::{Composer, Parcel};
 use super::config::WebInbox;
@@ -111,7 +113,7 @@ impl WebOutlet {
     }
 
     fn keep(&self, Refusal { error, reply, .. }: &Refusal, mark: &str) -> std::io::Result<()> {
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(self.own(REFUSAL))?;
+        let mut file = permissions::create_private_file(&self.own(REFUSAL))?;
         writeln!(file, "{mark}\n{}\n", error.cause.replace('\n', " "))?;
         file.write_all(&reply[..reply.len().min(KEPT_BYTES)])
     }

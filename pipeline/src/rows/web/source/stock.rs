@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufWriter, Write as _};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+use ferry_platform::disk::FileExt;
 
 use super::config::WebSource;
 use crate::files::OrCannot;
