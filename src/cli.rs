@@ -21,6 +21,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run three nodes and the monitor on this machine, with live jobs to watch
+    #[cfg(feature = "monitor")]
     Demo {
         /// Exit after checking the result
         #[arg(long)]
@@ -114,7 +115,7 @@ pub(crate) enum Command {
         #[command(subcommand)]
         action: RejectsAction,
     },
-    /// Remove a job's triggers and log table from its source, and forget what it has sent
+    /// Remove a job's triggers, log table or replication slot from its source, and forget what it has sent
     Retire { job: String },
     /// Copy tables or data files on this machine, with no node
     Copy(crate::copy::CopyArgs),
@@ -131,11 +132,13 @@ pub(crate) enum Command {
     /// Show the hops to a node, with round-trip times
     Trace { node: String },
     /// Manage the monitor's logins
+    #[cfg(feature = "monitor")]
     User {
         #[command(subcommand)]
         action: crate::access::UserAction,
     },
     /// Manage the monitor's tokens, for scripts and Prometheus
+    #[cfg(feature = "monitor")]
     Token {
         #[command(subcommand)]
         action: crate::access::TokenAction,

@@ -1,13 +1,16 @@
 //! The `ferry` command: arguments, terminal output and wiring.
 
+#[cfg(feature = "monitor")]
 mod access;
 mod cli;
 mod copy;
+#[cfg(feature = "monitor")]
 mod demo;
 mod history;
 mod import;
 mod lookup;
 mod manual;
+#[cfg_attr(not(feature = "monitor"), path = "no_monitor.rs")]
 mod monitor;
 mod preview;
 mod progress;
@@ -43,14 +46,14 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     complain("error", format_args!("{error:#}"));
-    let is_usage = error.downcast_ref().is_some_and(Error::is_usage)
-        || error.downcast_ref().is_some_and(ferry_monitor::Error::is_usage);
+    let is_usage = error.downcast_ref().is_some_and(Error::is_usage) || monitor::is_usage(&error);
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
 
 fn run(Cli { folder, command }: Cli) -> Result<()> {
     let folder = Folder::new(&folder)?;
     match command {
+        #[cfg(feature = "monitor")]
         Command::Demo { once, cluster, port } => demo::run(once, cluster, port),
         Command::Init { name } => setup::init(&folder, &name),
         Command::Key { action: None } => Ok(say!("{}", ferry_node::keys::newest(&folder)?)?),
@@ -71,7 +74,9 @@ fn run(Cli { folder, command }: Cli) -> Result<()> {
         Command::Pause(scope) => steer(&folder, &Request::Pause { job: scope.job }),
         Command::Resume(scope) => steer(&folder, &Request::Resume { job: scope.job }),
         Command::Stop(scope) => steer(&folder, &Request::Stop { job: scope.job }),
+        #[cfg(feature = "monitor")]
         Command::User { action } => access::user(&folder, action),
+        #[cfg(feature = "monitor")]
         Command::Token { action } => access::token(&folder, action),
         Command::Preview(args) => preview::show(&folder, args),
         Command::Verify(args) => verify::run(&folder, args),

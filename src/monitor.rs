@@ -22,6 +22,10 @@ pub(crate) fn config(folder: &Folder) -> Result<Option<Config>> {
     Ok(MonitorTable::read(folder).and_then(|table| table.as_ref().map(read).transpose()).map_err(Error::from)?)
 }
 
+pub(crate) fn is_usage(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(ferry_monitor::Error::is_usage)
+}
+
 /// Adds the `[monitor]` table to what `ferry check` has found.
 pub(crate) fn check(folder: &Folder, offline: bool, report: &mut Report) {
     match report.monitor.as_ref().map(read) {

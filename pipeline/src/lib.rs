@@ -5,6 +5,9 @@
 //! Both block: each belongs to one thread. Nothing here knows how a batch travels from one to the other.
 //! [`connect`] makes both from a node's configuration.
 
+// Without the connectors to servers, some of what they share has no user.
+#![cfg_attr(not(feature = "servers"), allow(dead_code, unused_imports))]
+
 mod batch;
 mod blocking;
 pub mod connect;

@@ -22,7 +22,10 @@ pub use values::{List, Parsed, Size, Span};
 use crate::rows::{self, Database, Input};
 use crate::{Finding, Result, Share, Sink, Source, Writer, remote};
 
+#[cfg(feature = "servers")]
 const KINDS: &[&[Kind]] = &[rows::KAFKA, rows::SEARCH, rows::HBASE, rows::WEB, remote::KINDS];
+#[cfg(not(feature = "servers"))]
+const KINDS: &[&[Kind]] = &[];
 
 /// The URLs that a connector takes.
 pub(crate) struct Kind {
@@ -131,7 +134,7 @@ impl Connection {
         let (scheme, others) = (url.split(':').next().unwrap_or_default(), keys.without(&["url"]));
         let parsed = match KINDS.iter().copied().flatten().find(|kind| kind.schemes.contains(&scheme)) {
             Some(kind) => (kind.parse)(&url, &others),
-            None => database(&url, &others),
+            None => database(&url, scheme, &others),
         };
         parsed.map_err(|flaw| keys.blame("url", flaw))
     }
@@ -142,16 +145,14 @@ impl Connection {
     }
 }
 
-fn database(url: &str, others: &Settings<'_>) -> std::result::Result<Connection, Flaw> {
+fn database(url: &str, scheme: &str, others: &Settings<'_>) -> std::result::Result<Connection, Flaw> {
     others.read_none("a connection to a database")?;
     Database::parse(url, others.folder()).map(Connection::new).map_err(|error| {
         let schemes: Vec<_> = KINDS.iter().copied().flatten().flat_map(|kind| kind.schemes).copied().collect();
-        let is_unknown = error.cause.contains("no connector");
-        Flaw::new(if is_unknown {
-            format!("{error}; other servers are {}", schemes.join(", "))
-        } else {
-            error.to_string()
-        })
+        if Database::has_scheme(scheme) || schemes.is_empty() {
+            return Flaw::new(error.to_string());
+        }
+        Flaw::new(format!("{error}; other servers are {}", schemes.join(", ")))
     })
 }
 

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use super::connector::{Connector, Engine};
 use super::schema::Name;
-use super::{mysql, odbc, postgres, sqlite};
 use crate::{Error, ErrorKind, Finding, Result};
 
-const ENGINES: &[Engine] = &[postgres::ENGINE, mysql::ENGINE, sqlite::ENGINE, odbc::ENGINE];
+#[cfg(feature = "servers")]
+const ENGINES: &[Engine] = &[super::postgres::ENGINE, super::mysql::ENGINE, super::sqlite::ENGINE, super::odbc::ENGINE];
+#[cfg(not(feature = "servers"))]
+const ENGINES: &[Engine] = &[super::sqlite::ENGINE];
 
 /// Where a database is and how to log in. Neither `Display` nor `Debug` shows a password.
 #[derive(Clone)]
@@ -22,7 +24,7 @@ impl Database {
     /// Reads the URL of any engine. A relative path in it starts at `base`.
     pub fn parse(url: &str, base: &Path) -> Result<Self> {
         let scheme = url.split_once(':').map(|(scheme, _)| scheme);
-        if let Some(engine) = ENGINES.iter().find(|engine| scheme.is_some_and(|it| engine.schemes.contains(&it))) {
+        if let Some(engine) = scheme.and_then(engine) {
             return Ok(Self { url: url.into(), connector: (engine.parse)(url, base)? });
         }
         // Anything but a plain scheme may be part of a password.
@@ -31,7 +33,13 @@ impl Database {
             None => "the connection is not a database URL".into(),
         };
         let forms: Vec<_> = ENGINES.iter().map(|engine| engine.form).collect();
-        Err(Error::new(ErrorKind::Config, cause, format!("use one of {}", forms.join(", "))))
+        let other_builds =
+            if cfg!(feature = "servers") { "" } else { ", or a ferry that was not built for relays alone" };
+        Err(Error::new(ErrorKind::Config, cause, format!("use one of {}{other_builds}", forms.join(", "))))
+    }
+
+    pub(crate) fn has_scheme(scheme: &str) -> bool {
+        engine(scheme).is_some()
     }
 
     /// Tries to connect. It changes nothing.
@@ -57,6 +65,10 @@ impl Database {
     pub(super) fn connector(&self) -> &dyn Connector {
         self.connector.as_ref()
     }
+}
+
+fn engine(scheme: &str) -> Option<&'static Engine> {
+    ENGINES.iter().find(|engine| engine.schemes.contains(&scheme))
 }
 
 /// What is shown has the full form of a relative path.

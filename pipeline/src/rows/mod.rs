@@ -21,27 +21,35 @@ mod family;
 mod feed;
 mod flow;
 mod growing;
+#[cfg(feature = "servers")]
 mod hbase;
 mod hive;
+#[cfg(feature = "servers")]
 mod http;
 mod inbox;
+#[cfg(feature = "servers")]
 mod kafka;
 mod keeper;
+#[cfg(feature = "servers")]
 mod keyed;
 mod lookup;
 mod moment;
+#[cfg(feature = "servers")]
 mod mysql;
 mod number;
+#[cfg(feature = "servers")]
 mod odbc;
 mod packing;
 mod parquet_footer;
 mod pattern;
+#[cfg(feature = "servers")]
 mod postgres;
 mod reader;
 mod reject;
 mod route;
 mod schema;
 mod script;
+#[cfg(feature = "servers")]
 mod search;
 mod sink;
 mod source;
@@ -53,6 +61,7 @@ mod tray;
 mod unread;
 mod value;
 mod verify;
+#[cfg(feature = "servers")]
 mod web;
 mod wire;
 
@@ -64,13 +73,16 @@ pub use datafile::{DataInbox, DataSource, Export, Format, Reading};
 pub use feed::{Feed, Usage};
 pub use flow::{Beside, Flow, Input, Naming, Stage, Step, Surroundings, Target};
 pub use growing::{LogSource, Syntax};
+#[cfg(feature = "servers")]
 pub use hbase::{Gateway, HBaseInbox};
 pub use hive::HiveInbox;
 pub use inbox::InboxConfig;
+#[cfg(feature = "servers")]
 pub use kafka::{Brokers, Envelope, KafkaInbox, KafkaSource};
 pub use lookup::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, Whereabouts, pass_notes};
 pub use pattern::{covers, validate_patterns};
 pub use reject::{Reject, RejectFilter, Retried};
+#[cfg(feature = "servers")]
 pub use search::{Cluster, SearchInbox, SearchSource};
 pub use sink::{Gathered, Roll};
 pub use source::{Cut, Shard, Snapshot, Survey};
@@ -80,8 +92,12 @@ pub use verify::{Ask, Comparison, Difference, Outlook, Repair, Verdict};
 // What `connect` joins to a node.
 pub(crate) use datafile::connect as data_files;
 pub(crate) use growing::connect as logs;
+#[cfg(feature = "servers")]
 pub(crate) use hbase::KINDS as HBASE;
 pub(crate) use hive::connect as hive_files;
+#[cfg(feature = "servers")]
 pub(crate) use kafka::KINDS as KAFKA;
+#[cfg(feature = "servers")]
 pub(crate) use search::KINDS as SEARCH;
+#[cfg(feature = "servers")]
 pub(crate) use web::KINDS as WEB;
