@@ -39,10 +39,6 @@ impl Folder {
         self.0.join("data")
     }
 
-    pub(crate) fn history(&self) -> PathBuf {
-        self.data().join("history.db")
-    }
-
     /// A folder that goes when it is dropped, or when the node next starts.
     pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
         let scratch = self.data().join("scratch");

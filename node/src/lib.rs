@@ -11,6 +11,7 @@ pub mod config;
 pub mod control;
 mod courier;
 mod daemon;
+mod database;
 mod error;
 mod folder;
 pub mod history;

@@ -5,7 +5,8 @@ use std::fmt;
 use bytesize::ByteSize;
 use ferry_pipeline::Tally;
 pub use ferry_protocol::monitor::{Cluster, Direction, Gap, TableAccount, TableProgress, Unconfirmed};
-pub use ferry_transport::{LinkStatus, Queue, Status as TransportStatus};
+pub use ferry_protocol::monitor::Queue;
+pub use ferry_transport::{LinkStatus, Status as TransportStatus};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -164,7 +165,14 @@ impl Trigger {
 
 impl fmt::Display for Trigger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(match self {
+            Self::Request => "request",
+            Self::Monitor => "monitor",
+            Self::Schedule => "schedule",
+            Self::After => "after",
+            Self::Watch => "watch",
+            Self::Retry => "retry",
+        })
     }
 }
 
@@ -195,10 +203,15 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sent => f.pad("sent, unconfirmed"),
-            _ => f.pad(&format!("{self:?}").to_lowercase()),
-        }
+        f.pad(match self {
+            Self::Queued => "queued",
+            Self::Reading => "reading",
+            Self::Spooled => "spooled",
+            Self::Applied => "applied",
+            Self::Sent => "sent, unconfirmed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        })
     }
 }
 

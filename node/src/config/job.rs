@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::cluster::Sharing;
 use super::document::suggest;
 use super::ingest::Posts;
-use super::values::{Target, Targets, short_hash};
+use super::values::{Target, Targets, short_hash, stable_text};
 use crate::Folder;
 use crate::actions::Action;
 use crate::schedule::{Limit, Timing};
@@ -239,7 +239,7 @@ impl Job {
     pub(crate) fn reads_on_from_cursor(&self) -> bool {
         let Some(Flow { input: Input::Tables(source), steps, .. }) = self.flow() else { return false };
         // A mention that is not a parameter errs on the safe side.
-        let sql = format!("{:?}", (&source.query, &source.settings, &source.table, steps));
+        let sql = stable_text(&(&source.query, &source.settings, &source.table, steps));
         source.mode != Mode::Full && !sql.contains(":today") && !sql.contains(":yesterday")
     }
 
@@ -317,13 +317,13 @@ impl Job {
     }
 
     /// All that decides what a receipt vouches for. Under another plan, the same receipt must delete nothing.
-    fn archive_plan(&self) -> Option<String> {
+    pub(super) fn archive_plan(&self) -> Option<String> {
         let Flow { input, steps, .. } = self.flow().filter(|_| self.archives())?;
         let Input::Tables(SourceConfig { tables, exclude, settings, table, archiving, .. }) = input else {
             return input.profile().plan;
         };
         let Archiving { children, only_copies, split, .. } = archiving;
-        Some(format!("{:?}", (tables, exclude, settings, table, children, only_copies, split, steps)))
+        Some(stable_text(&(tables, exclude, settings, table, children, only_copies, split, steps)))
     }
 
     fn tables_in(&self, mode: Mode) -> Option<&SourceConfig> {

@@ -44,7 +44,7 @@ pub(crate) use job_file::MAX_TARGETS;
 pub use oversight::MonitorTable;
 pub(crate) use routes::check_draft as check_routes;
 pub use values::{Target, Targets};
-pub(crate) use values::{check_name, short_hash};
+pub(crate) use values::{check_name, short_hash, stable_text};
 
 use crate::{Folder, keys};
 use node::NodeFile;

@@ -309,7 +309,14 @@ fn fingerprints_are_pinned() {
         format!("{source:016x} {target:016x}")
     };
     let archive = archive_with(CHILDREN) + "[[steps]]\ndrop = [\"note\"]";
-    assert_eq!([pin(JOB), pin(&archive)], ["68e783d62af30423 457310787a080178", "a79649a8091acdf1 ca5d1cdad718e25f"]);
+    let plan = [
+        r#"[["orders"],[],{"cursor":[],"where":"closed","key":[],"columns":[]},{},"#,
+        r#"[{"table":"item","on":{"order_id":"id"},"children":"#,
+        r#"[{"table":"refund","on":{"item_id":"id"},"children":[]}]}],"#,
+        r#"false,null,[{"tables":[],"action":{"Drop":["note"]}}]]"#,
+    ];
+    assert_eq!(load_archive("", &archive).unwrap().1.archive_plan(), Some(plan.concat()));
+    assert_eq!([pin(JOB), pin(&archive)], ["68e783d62af30423 457310787a080178", "a79649a8091acdf1 473dfa99b75a3cd0"]);
 }
 
 #[test]

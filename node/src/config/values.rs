@@ -23,6 +23,11 @@ pub(crate) fn short_hash(bytes: &[u8]) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
 }
 
+/// A form of some settings that may be stored, sent or hashed: JSON, with fields in the order of their declaration.
+pub(crate) fn stable_text(settings: &impl Serialize) -> String {
+    serde_json::to_string(settings).expect("settings hold only text, numbers, lists and tables")
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Rate(pub(super) NonZeroU64);
 

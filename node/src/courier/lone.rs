@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::term::{Keeper, Memo};
 use super::{Attempt, Courier, Errand, Term};
-use crate::config::{Job, Options};
+use crate::config::{Job, Options, stable_text};
 use crate::petition::Petitioner;
 use crate::report::{Run, State};
 use crate::{Error, Result};
@@ -141,7 +141,7 @@ impl Courier {
         let is_own = job.flow().is_none() || self.passage.is_some();
         let unnamed = if is_own { &self.harbour.me } else { Writer::ANY_SHARD };
         let sender = self.harbour.sender_of(&job)?.unwrap_or_else(|| unnamed.to_owned());
-        let round = format!("{:?}/", (share.count(), &options.round, &options.params, &options.tables, job.recipe));
+        let round = round_of(share.count(), &options, job.recipe);
         let keeper = LoneKeeper {
             ledger: self.harbour.folder.ledger(&self.name).join(format!("{}-of-{}", share.index() + 1, share.count())),
             share,
@@ -149,11 +149,36 @@ impl Courier {
             gathered: is_gathered
                 .then(|| job.for_run(&Options { shard: None, ..options.clone() }, job.day_of(errand.view().as_of()))),
             round: round.clone(),
-            once: options.round.as_ref().filter(|_| job.appends()).map(|name| format!("{:?}", (name, &options.params))),
+            once: once_of(&options).filter(|_| job.appends()),
             kept: Memo::default(),
         };
         let term = Term::new(&job, sender, Timestamp::now().as_millisecond().max(0) as u64, keeper);
         let term = if is_gathered { term.in_round(&round) } else { term };
         Attempt::start(&self.harbour, &self.name, job, term, &Options { round: None, ..options }, errand.view().as_of())
+    }
+}
+
+/// What the shards of one round have in common. Inboxes store it, and nodes of different versions must agree on it.
+fn round_of(shards: u32, options: &Options, recipe: u64) -> String {
+    stable_text(&(shards, &options.round, &options.params, &options.tables, recipe)) + "/"
+}
+
+/// What an inbox remembers of a named round for good, so as to append it only once.
+fn once_of(options: &Options) -> Option<String> {
+    options.round.as_ref().map(|name| stable_text(&(name, &options.params)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_of_a_round_are_pinned() {
+        let params = [("day".to_owned(), "2027-01-05".to_owned())].into();
+        let options = Options { round: Some("夜 1".into()), params, tables: vec!["t".into()], ..Options::default() };
+        assert_eq!(round_of(4, &options, 7), r#"[4,"夜 1",{"day":"2027-01-05"},["t"],7]/"#);
+        assert_eq!(once_of(&options).unwrap(), r#"["夜 1",{"day":"2027-01-05"}]"#);
+        assert_eq!(round_of(1, &Options::default(), 0), "[1,null,{},[],0]/");
+        assert_eq!(once_of(&Options::default()), None);
     }
 }

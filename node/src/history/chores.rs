@@ -7,17 +7,8 @@
 use ferry_protocol::monitor::Delivery;
 use rusqlite::{OptionalExtension, Row, params};
 
-use super::{End, History, deliveries_in, json, parse};
-use crate::{Error, Result};
-
-pub(super) const CHORES: &str = "
-    CREATE TABLE chores(
-        id INTEGER PRIMARY KEY, stream TEXT NOT NULL, message INTEGER NOT NULL, origin TEXT NOT NULL,
-        inbox TEXT NOT NULL, job TEXT NOT NULL, run INTEGER NOT NULL, is_due INTEGER NOT NULL DEFAULT 0,
-        done TEXT NOT NULL DEFAULT '[]', UNIQUE(stream, message));
-    -- 0 until a chore takes it, and NULL if none is to.
-    ALTER TABLE deliveries ADD COLUMN chore INTEGER;
-    CREATE INDEX deliveries_by_chore ON deliveries(chore) WHERE chore NOT NULL;";
+use super::{End, History, SELECT_DELIVERIES, deliveries_in, json, parse};
+use crate::Result;
 
 pub(crate) struct Chore {
     id: i64,
@@ -64,12 +55,10 @@ impl History {
 
     /// Hands the chore's deliveries to `each`, in order.
     pub(crate) fn delivered_for(&self, chore: &Chore, mut each: impl FnMut(Delivery) -> Result<()>) -> Result<()> {
-        const SQL: &str = "SELECT applied, incoming, origin, destination || ':' || inbox, job, run, items
-                           FROM deliveries WHERE chore = ?1 ORDER BY rowid";
         let connection = self.connection.lock();
-        let mut query = connection.prepare(SQL)?;
+        let mut query = connection.prepare(&format!("{SELECT_DELIVERIES} WHERE chore = ?1 ORDER BY rowid"))?;
         for batch in query.query_map([chore.id], deliveries_in)? {
-            batch.map_err(Error::from)?.into_iter().try_for_each(&mut each)?;
+            batch?.into_iter().try_for_each(&mut each)?;
         }
         Ok(())
     }

@@ -9,11 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::{History, json, parse};
 use crate::Result;
 
-pub(super) const LOSSES: &str = "
-    CREATE TABLE losses(
-        origin TEXT NOT NULL, stream TEXT NOT NULL, time INTEGER NOT NULL, is_open INTEGER NOT NULL, loss TEXT NOT NULL,
-        PRIMARY KEY(origin, stream));
-    CREATE INDEX losses_by_time ON losses(time);";
 const SHOWN: u32 = 10;
 
 /// The part of a stream that will never be applied.

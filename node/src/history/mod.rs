@@ -35,31 +35,14 @@ pub(crate) use news::Sequel;
 pub(crate) use plans::{Occasion, Retry};
 
 use crate::config::{Job, Options, Target, Targets};
+use crate::database::Database;
 use crate::report::Run;
 use crate::{Error, Folder, Result};
 
-/// Each takes the file from one version to the next.
-const MIGRATIONS: [&str; 7] =
-    [RUNS_AND_DELIVERIES, NEWS_AND_PLANS, TIME_SPENT, FAILURES, chores::CHORES, UNCONFIRMED, losses::LOSSES];
-const VERSION: u32 = MIGRATIONS.len() as u32;
-const UNCONFIRMED: &str = "ALTER TABLE deliveries ADD COLUMN unconfirmed INTEGER NOT NULL DEFAULT 0;";
-const FAILURES: &str = "CREATE TABLE failures(job TEXT PRIMARY KEY, run INTEGER NOT NULL);";
-const TIME_SPENT: &str = "ALTER TABLE runs ADD COLUMN spent_ms INTEGER NOT NULL DEFAULT 0;";
-const NEWS_AND_PLANS: &str = "
-    CREATE TABLE news(id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, run INTEGER, missed TEXT);
-    CREATE TABLE agendas(job TEXT PRIMARY KEY, agenda TEXT NOT NULL);
-    CREATE TABLE pauses(job TEXT PRIMARY KEY);
-    CREATE TABLE successes(job TEXT PRIMARY KEY, run INTEGER NOT NULL);
-    CREATE TABLE retries(run INTEGER PRIMARY KEY, job TEXT NOT NULL, retry TEXT NOT NULL);";
-const RUNS_AND_DELIVERIES: &str = "
-    CREATE TABLE runs(id INTEGER PRIMARY KEY AUTOINCREMENT, request TEXT NOT NULL, run TEXT, ended INTEGER);
-    CREATE INDEX runs_by_end ON runs(ended);
-    CREATE TABLE deliveries(
-        stream TEXT NOT NULL, message INTEGER NOT NULL, incoming INTEGER NOT NULL, applied INTEGER,
-        origin TEXT NOT NULL, destination TEXT NOT NULL, inbox TEXT NOT NULL, job TEXT NOT NULL, run INTEGER NOT NULL,
-        items TEXT NOT NULL, UNIQUE(stream, incoming, message));
-    CREATE INDEX deliveries_by_time ON deliveries(applied);
-    CREATE INDEX pending_deliveries ON deliveries(stream, incoming, message) WHERE applied IS NULL;";
+const DATABASE: Database = Database { name: "history.db", migrations: &[include_str!("schema.sql")] };
+/// What [`deliveries_in`] reads.
+const SELECT_DELIVERIES: &str =
+    "SELECT applied, incoming, origin, destination || ':' || inbox, job, run, items, unconfirmed FROM deliveries";
 
 /// What was asked for, kept so that a run survives a restart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,23 +94,18 @@ pub struct History {
 
 impl History {
     pub(crate) fn open(folder: &Folder) -> Result<Self> {
-        let connection = Connection::open(folder.history())?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        let pending = MIGRATIONS[check_version(&connection)? as usize..].concat();
-        if !pending.is_empty() {
-            connection.execute_batch(&format!("BEGIN; {pending} PRAGMA user_version = {VERSION}; COMMIT"))?;
-        }
+        let connection = DATABASE.open(folder)?;
         Ok(Self { latest_news: watch::Sender::new(highest(&connection, "news")?), connection: Mutex::new(connection) })
     }
 
     /// For reading, whether or not the node runs. `None` if it has never run.
     pub fn read(folder: &Folder) -> Result<Option<Self>> {
-        if !folder.history().try_exists().map_err(Error::io(&folder.data()))? {
+        if !DATABASE.path(folder).try_exists().map_err(Error::io(&folder.data()))? {
             crate::config::Document::read(folder.node_toml())?;
             return Ok(None);
         }
-        let connection = Connection::open_with_flags(folder.history(), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        let has_tables = check_version(&connection)? > 0;
+        let connection = Connection::open_with_flags(DATABASE.path(folder), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let has_tables = DATABASE.version(&connection)? > 0;
         Ok(has_tables.then(|| Self { connection: Mutex::new(connection), latest_news: watch::Sender::new(0) }))
     }
 
@@ -137,11 +115,10 @@ impl History {
         filter: &Filter,
         mut each: impl FnMut(Delivery) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        // All columns, since a file that no node has opened since an upgrade lacks the newest.
-        const SQL: &str = "SELECT applied, incoming, origin, destination || ':' || inbox, job, run, items, *
-                           FROM deliveries WHERE applied >= ?1 AND (?2 IS NULL OR job = ?2) ORDER BY applied, rowid";
+        let sql =
+            format!("{SELECT_DELIVERIES} WHERE applied >= ?1 AND (?2 IS NULL OR job = ?2) ORDER BY applied, rowid");
         let connection = self.connection.lock();
-        let mut query = connection.prepare(SQL).map_err(Error::from)?;
+        let mut query = connection.prepare(&sql).map_err(Error::from)?;
         let since = filter.since.map_or(i64::MIN, Timestamp::as_millisecond);
         for batch in query.query_map(params![since, filter.job], deliveries_in).map_err(Error::from)? {
             batch.map_err(Error::from)?.into_iter().try_for_each(&mut each)?;
@@ -268,15 +245,6 @@ impl History {
     }
 }
 
-fn check_version(connection: &Connection) -> Result<u32> {
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        version @ ..=VERSION => Ok(version),
-        _ => Err(Error::Failed(
-            "data/history.db was written by a later version of Ferry; upgrade this node again".into(),
-        )),
-    }
-}
-
 /// The highest number that `table` has ever given to a row.
 fn highest(connection: &Connection, table: &str) -> rusqlite::Result<u64> {
     const SQL: &str = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?1";
@@ -291,7 +259,7 @@ fn save(connection: &Connection, run: &Run) -> rusqlite::Result<()> {
 }
 
 fn deliveries_in(row: &Row<'_>) -> rusqlite::Result<Vec<Delivery>> {
-    let direction = match (row.get(1)?, row.get("unconfirmed").unwrap_or(false)) {
+    let direction = match (row.get(1)?, row.get(7)?) {
         (true, _) => "received",
         (false, true) => "unconfirmed",
         (false, false) => "sent",

@@ -5,7 +5,7 @@ use ferry_pipeline::{ErrorKind, Result};
 use ferry_protocol::StreamId;
 
 use super::{Porter, local_id};
-use crate::config::{Inbox, Target};
+use crate::config::{Inbox, Target, stable_text};
 use crate::history::{End, Finished};
 use crate::message::Label;
 use crate::petition::{Petition, Ruling};
@@ -44,7 +44,7 @@ impl Porter {
     /// The round is on record as a stream of one message, so that a repeated petition finishes what a crash cut short.
     fn gather(&self, label: &Label, inbox: &Inbox, tables: &InboxConfig, run: u64, roll: &Roll) -> Result<Ruling> {
         let (history, origin) = (&self.inboxes.history, self.sender(label).to_owned());
-        let stream = local_id(&format!("{origin}/{}/{:?}", label.job, roll.parts), StreamId(0));
+        let stream = round_id(&origin, &label.job, &roll.parts);
         let to = Target { node: self.setup.borrow().network.me.clone(), inbox: label.inbox.clone() };
         let end = End { stream, is_incoming: true, origin, to, job: label.job.clone() };
         let expect = |items| {
@@ -65,5 +65,23 @@ impl Porter {
         tracing::info!("inbox {}: run {run} of {}'s job {} is published", label.inbox, end.origin, label.job);
         let trouble = self.follow_up(&end, &inbox.after_delivery, 1).err().map(|refusal| refusal.to_string());
         Ok(Ruling::Gathered(gathered, trouble))
+    }
+}
+
+/// The stream under which the history and the inbox know a round.
+fn round_id(origin: &str, job: &str, parts: &[(u32, u64)]) -> StreamId {
+    local_id(&format!("{origin}/{job}/{}", stable_text(&parts)), StreamId(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_id_of_a_round_is_pinned() {
+        assert_eq!(
+            round_id("plant", "meters", &[(16, 1000), (32, 1016)]),
+            StreamId(0x48b3965446d77a2594b9c0a9e3da07f5)
+        );
     }
 }

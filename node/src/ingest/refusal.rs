@@ -18,21 +18,21 @@ impl Refusal {
     }
 
     /// The cause is the operator's business, and not the client's.
-    fn of_the_node(cause: &dyn std::fmt::Display) -> Self {
-        tracing::error!("cannot store a post: {cause}; check the disk that holds data/");
+    pub(super) fn of_the_node(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("cannot store a post: {cause}");
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "the node cannot store the post; try again, and tell its operator")
     }
 }
 
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
-        Self::of_the_node(&error)
+        Self::of_the_node(format_args!("{error}; check the disk that holds data/"))
     }
 }
 
 impl From<rusqlite::Error> for Refusal {
     fn from(error: rusqlite::Error) -> Self {
-        Self::of_the_node(&error)
+        Self::of_the_node(format_args!("{error}; check the disk that holds data/"))
     }
 }
 

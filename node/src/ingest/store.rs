@@ -18,17 +18,19 @@ use tempfile::TempPath;
 
 use super::refusal::Refusal;
 use crate::Folder;
+use crate::database::Database;
 
 const DRAFTS: &str = ".drafts";
 const MAX_WAITING: u64 = 100_000;
 const KEEP_KEYS: SignedDuration = SignedDuration::from_hours(7 * 24);
 /// The job deletes what it has delivered without a word, so its folder is counted again after this long.
 const COUNT_EVERY: Duration = Duration::from_secs(2);
-const SCHEMA: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA user_version = 1;
-    CREATE TABLE IF NOT EXISTS keys(
+const KEYS: Database = Database { name: "posts/.keys.db", migrations: &[SCHEMA] };
+const SCHEMA: &str = "
+    CREATE TABLE keys(
         job TEXT, key TEXT, time INTEGER NOT NULL, digest TEXT NOT NULL, draft TEXT NOT NULL, name TEXT NOT NULL,
         PRIMARY KEY (job, key));
-    CREATE INDEX IF NOT EXISTS keys_by_time ON keys(time);";
+    CREATE INDEX keys_by_time ON keys(time);";
 
 pub(crate) struct Store {
     folder: Folder,
@@ -152,8 +154,7 @@ impl Books {
         let drafts = folder.posts(DRAFTS);
         fs::create_dir_all(&drafts)?;
         File::open(folder.data())?.sync_all()?;
-        let keys = Connection::open(folder.posts(".keys.db"))?;
-        keys.execute_batch(SCHEMA)?;
+        let keys = KEYS.open(folder).map_err(Refusal::of_the_node)?;
         for draft in drafts.read_dir()? {
             let (draft, read) = (draft?, |row: &rusqlite::Row<'_>| <(String, String)>::try_from(row));
             let sql = "SELECT job, name FROM keys WHERE draft = ?1";
@@ -223,5 +224,14 @@ mod tests {
         let store = Store::recover(folder.clone());
         assert!(folder.posts("j/a/b").exists() && folder.posts(DRAFTS).read_dir().unwrap().next().is_none());
         assert!(!store.keep(&post, store.draft().unwrap().1).unwrap());
+    }
+
+    #[test]
+    fn keys_from_a_later_version_are_left_alone() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = Folder::new(root.path()).unwrap();
+        Store::recover(folder.clone()).check_room("j", None, 1).unwrap();
+        Connection::open(KEYS.path(&folder)).unwrap().execute_batch("PRAGMA user_version = 99").unwrap();
+        assert!(Store::recover(folder).check_room("j", None, 1).is_err());
     }
 }

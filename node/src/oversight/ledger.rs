@@ -1,7 +1,6 @@
 //! `data/oversight.db`: the commands that were taken, the notices that the monitor has yet to confirm, and the earlier
 //! versions of jobs. A node that has no monitor never creates it.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferry_protocol::StreamId;
@@ -11,9 +10,10 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
 use super::stream::encode;
-use crate::{Error, Folder, Result};
+use crate::database::Database;
+use crate::{Folder, Result};
 
-const VERSION: u32 = 1;
+const DATABASE: Database = Database { name: "oversight.db", migrations: &[SCHEMA] };
 const SCHEMA: &str = "
     CREATE TABLE bookmarks(place INTEGER PRIMARY KEY, stream TEXT NOT NULL UNIQUE, bookmark BLOB NOT NULL);
     CREATE TABLE claims(
@@ -32,7 +32,7 @@ const VERSIONS: (&str, u32) = ("versions", 2000);
 const VERSIONS_OF_A_JOB: u32 = 20;
 
 pub(super) struct Ledger {
-    path: PathBuf,
+    folder: Folder,
     connection: Mutex<Option<Connection>>,
     last_notice: AtomicU64,
 }
@@ -43,7 +43,7 @@ pub(super) struct Claim(i64);
 
 impl Ledger {
     pub(super) fn new(folder: &Folder) -> Self {
-        Self { path: folder.data().join("oversight.db"), connection: Mutex::default(), last_notice: AtomicU64::new(0) }
+        Self { folder: folder.clone(), connection: Mutex::default(), last_notice: AtomicU64::new(0) }
     }
 
     pub(super) fn bookmark(&self, stream: StreamId) -> Result<Vec<u8>> {
@@ -72,7 +72,7 @@ impl Ledger {
 
     /// The claims that a restart finds without an answer.
     pub(super) fn unanswered(&self) -> Result<Vec<Claim>> {
-        if !self.path.exists() {
+        if !DATABASE.path(&self.folder).exists() {
             return Ok(Vec::new());
         }
         let sql = "SELECT place FROM claims WHERE NOT is_answered";
@@ -150,7 +150,7 @@ impl Ledger {
         let mut connection = self.connection.lock();
         let connection = match &mut *connection {
             Some(connection) => connection,
-            absent => absent.insert(self.open()?),
+            absent => absent.insert(DATABASE.open(&self.folder)?),
         };
         let transact = || {
             let transaction = connection.transaction()?;
@@ -161,31 +161,12 @@ impl Ledger {
             self.last_notice.store(last_notice.cast_unsigned(), Ordering::Release);
             Ok(outcome)
         };
-        transact().map_err(unusable)
-    }
-
-    fn open(&self) -> Result<Connection> {
-        let connection = Connection::open(&self.path).map_err(unusable)?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").map_err(unusable)?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(unusable)? {
-            0 => connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT")),
-            VERSION => Ok(()),
-            _ => {
-                let cause = "data/oversight.db was written by a later version of Ferry";
-                return Err(Error::Failed(format!("{cause}; upgrade this node again")));
-            }
-        }
-        .map_err(unusable)?;
-        Ok(connection)
+        transact().map_err(|error| DATABASE.unusable(error))
     }
 }
 
 fn trim(it: &Transaction<'_>, (table, keep): (&str, u32)) -> rusqlite::Result<()> {
     it.execute(&format!("DELETE FROM {table} WHERE place <= (SELECT max(place) FROM {table}) - {keep}"), []).map(drop)
-}
-
-fn unusable(error: rusqlite::Error) -> Error {
-    Error::Failed(format!("cannot use data/oversight.db: {error}; check the disk that holds data/"))
 }
 
 #[cfg(test)]
