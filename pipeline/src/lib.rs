@@ -13,6 +13,7 @@ mod blocking;
 pub mod connect;
 mod error;
 pub mod files;
+mod hash;
 mod remote;
 pub mod rows;
 mod share;
@@ -25,3 +26,18 @@ pub use error::{Error, ErrorKind, Finding, Result};
 pub use share::Share;
 pub use sink::{Position, Rejected, Sink, Writer};
 pub use source::{Account, Cursor, Interrupter, Pass, Remark, Shed, Source};
+
+/// What only the integration tests need. It may change in any release.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::rows::by_table::ByTable;
+    pub use crate::rows::datafile::DataInbox;
+    pub use crate::rows::growing::{LogSource, Syntax};
+    pub use crate::rows::hive::HiveInbox;
+    #[cfg(feature = "servers")]
+    pub use crate::rows::{
+        hbase::{Gateway, HBaseInbox},
+        kafka::{Brokers, Envelope, KafkaInbox, KafkaSource},
+        search::{Cluster, SearchInbox, SearchSource},
+    };
+}

@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU32;
 
+use crate::hash;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Share {
     index: u32,
@@ -27,8 +29,7 @@ impl Share {
 
     /// Of all the shares, exactly one has each name. What was sent is remembered by share, so this must never change.
     pub(crate) fn has(self, name: &[u8]) -> bool {
-        let hash = || u32::from_be_bytes(std::array::from_fn(|at| blake3::hash(name).as_bytes()[at]));
-        self == Self::WHOLE || hash() % self.count == self.index
+        self == Self::WHOLE || u32::from_be_bytes(hash::prefix(name)) % self.count == self.index
     }
 }
 

@@ -2,29 +2,13 @@
 
 use serde::Deserialize;
 
-use super::{Flaw, Inbox, Origin, Server, Settings, Shared};
+use super::{Flaw, Inbox, Origin, Server, Settings, Shared, suggest};
 use crate::Finding;
 use crate::files::{InboxKeys, SourceKeys};
-use crate::rows::{data_files, hive_files, logs};
-
-/// The keys that only a source of logs has.
-const LOG_KEYS: [&str; 4] = ["log_format", "parameters", "pattern", "ignore"];
+use crate::rows::{Format, data_files, hive_files, logs};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Local;
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum SourceFormat {
-    Csv,
-    Xlsx,
-    Jsonl,
-    Json,
-    Xml,
-    Parquet,
-    Nginx,
-    Regex,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,13 +37,9 @@ impl Server for Local {
         if !keys.has("path") {
             return Err(keys.lacks(&["path", "connection"], "give a `path` for files, or a `connection` for tables"));
         }
-        let format = keys.get("format")?;
-        if matches!(format, Some(SourceFormat::Nginx | SourceFormat::Regex)) || keys.get("follow")? == Some(true) {
+        let format = source_format(keys)?;
+        if logs::is_meant(keys, format.as_deref())? {
             return logs::source(keys);
-        }
-        if let Some(key) = LOG_KEYS.into_iter().find(|key| keys.has(key)) {
-            let logs = "logs, which need `follow = true` or a `format` of nginx or regex";
-            return Err(keys.refuse(key, format!("`{key}` is for {logs}; set one of those, or remove it")));
         }
         let keys = &keys.without(&["follow"]);
         match format {
@@ -77,5 +57,16 @@ impl Server for Local {
             Some(_) => data_files::inbox(keys),
             None => keys.read::<InboxKeys>("an inbox for files")?.local(keys),
         }
+    }
+}
+
+fn source_format(keys: &Settings<'_>) -> Result<Option<String>, Flaw> {
+    let of_data = Format::ALL.map(|format| format.to_string());
+    let known = || of_data.iter().map(String::as_str).chain(logs::FORMATS);
+    match keys.get::<String>("format")? {
+        Some(name) if known().all(|it| it != name) => {
+            Err(keys.refuse("format", format!("unknown value `{name}`; {}", suggest(&name, known()))))
+        }
+        format => Ok(format),
     }
 }

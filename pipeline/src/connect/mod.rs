@@ -15,15 +15,17 @@ use std::fmt::Debug;
 use std::path::Path;
 
 pub use profile::{Gait, Need, Profile, Reach};
-pub use settings::{Flaw, Settings, reword, suggest};
-pub use shared::{Same, Shared};
+pub use settings::{Flaw, Settings, suggest};
+pub(crate) use shared::Same;
+pub use shared::Shared;
 pub use values::{List, Parsed, Size, Span};
 
 use crate::rows::{self, Database, Input};
 use crate::{Finding, Result, Share, Sink, Source, Writer, remote};
 
 #[cfg(feature = "servers")]
-const KINDS: &[&[Kind]] = &[rows::KAFKA, rows::SEARCH, rows::HBASE, rows::WEB, remote::KINDS];
+const KINDS: &[&[Kind]] =
+    &[rows::kafka::KINDS, rows::search::KINDS, rows::hbase::KINDS, rows::web::KINDS, remote::KINDS];
 #[cfg(not(feature = "servers"))]
 const KINDS: &[&[Kind]] = &[];
 

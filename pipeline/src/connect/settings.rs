@@ -53,12 +53,13 @@ impl<'a> Settings<'a> {
     }
 
     /// All of `toml`, with no private paths.
+    #[doc(hidden)]
     pub fn parse(toml: &'a str, folder: &'a Path) -> Result<Self, Flaw> {
         Ok(Self::new(DeTable::parse(toml)?, folder, &|_| false))
     }
 
     /// Where relative paths start.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.folder
     }
 
@@ -83,7 +84,7 @@ impl<'a> Settings<'a> {
     }
 
     /// Reads one key, to choose how to read the others.
-    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Flaw> {
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Flaw> {
         let value = self.table.get_ref().get(key).cloned();
         Ok(value.map(|value| T::deserialize(ValueDeserializer::from(value))).transpose()?)
     }
@@ -105,7 +106,7 @@ impl<'a> Settings<'a> {
     }
 
     /// Points `flaw` at `key`, unless it has a place already.
-    pub fn blame(&self, key: &str, flaw: Flaw) -> Flaw {
+    pub(crate) fn blame(&self, key: &str, flaw: Flaw) -> Flaw {
         Flaw { span: flaw.span.or_else(|| self.table.get_ref().get(key).map(Spanned::span)), ..flaw }
     }
 
@@ -121,7 +122,7 @@ impl<'a> Settings<'a> {
     }
 
     /// The local file or folder in `path`, which other nodes will read from or write into.
-    pub fn place(&self, path: &Path) -> Result<PathBuf, Flaw> {
+    pub(crate) fn place(&self, path: &Path) -> Result<PathBuf, Flaw> {
         let place = self.folder.join(path);
         if (self.is_private)(&place) {
             let remedy = "use a folder of its own, like \"received\"";
@@ -134,7 +135,7 @@ impl<'a> Settings<'a> {
 }
 
 /// Turns serde's "unknown field `a`, expected one of `b`, `c`" into advice.
-pub fn reword(message: &str) -> String {
+fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(" `").next(), quoted.next()) {
         (Some("unknown field"), Some(key)) => format!("unknown key `{key}`; {}", suggest(key, quoted)),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::pattern::{Namespace, Pattern};
+use super::pattern::{Pattern, matches_loosely};
 use super::schema::Name;
 use crate::Result;
 
@@ -29,11 +29,8 @@ impl<T> ByTable<T> {
             Self::All(value) => return Some(value),
             Self::Each(each) => each,
         };
-        let namespace = Namespace { default_schema: name.schema.clone(), ignores_case: true };
-        let matches = |text: &&String| {
-            Pattern::all(std::slice::from_ref(text), &namespace).is_ok_and(|all| all.iter().any(|it| it.matches(name)))
-        };
-        each.keys().filter(matches).max_by_key(|text| (!text.contains(['*', '?']), text.len())).map(|text| &each[text])
+        let matching = each.keys().filter(|text| matches_loosely(text, name));
+        matching.max_by_key(|text| (!text.contains(['*', '?']), text.len())).map(|text| &each[text])
     }
 
     pub(super) fn validate_patterns(&self) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::database::{Database, findings};
 use super::family::{Family, Record, Row};
@@ -13,6 +13,7 @@ use super::pattern::Pattern;
 use super::schema::{Name, Table};
 use super::source::archive::{self, Archive, By, Sample};
 use super::source::{self, Replica, Shard, TableSource};
+use crate::connect::List;
 use crate::{Error, ErrorKind, Finding, Result, Source};
 
 /// A job's source. `docs/modes.md` is the manual.
@@ -32,7 +33,7 @@ pub struct SourceConfig {
     pub settings: TableSettings,
     /// By a table's name or pattern. What is set here takes the place of what `settings` has.
     pub table: BTreeMap<String, TableSettings>,
-    /// How late a row may commit and still be read by mode `incremental`. `None` is [`Self::DEFAULT_LOOKBACK`].
+    /// How late a row may commit and still be read by mode `incremental`. `None` is five minutes.
     pub lookback: Option<Duration>,
     pub start: Start,
     /// How many connections may read one table at once.
@@ -64,9 +65,9 @@ pub struct Archiving {
     pub only_copies: bool,
     /// Deleting waits while any of these, each with its connection's name, is more than `max_lag` behind.
     pub replicas: Vec<(String, Database)>,
-    /// `None` is [`Self::DEFAULT_MAX_LAG`].
+    /// `None` is five seconds.
     pub max_lag: Option<Duration>,
-    /// How many root rows one transaction may delete. `None` is as many as have [`Self::DEFAULT_ROWS`] rows in all.
+    /// How many root rows one transaction may delete. `None` is as many as have 5000 rows in all.
     pub batch: Option<usize>,
     /// A root's column of dates or times, and the unit by which it is split: `day`, `month` or `year`.
     pub split: Option<(String, String)>,
@@ -77,8 +78,8 @@ pub struct Archiving {
 }
 
 impl Archiving {
-    pub const DEFAULT_ROWS: u64 = 5000;
-    pub const DEFAULT_MAX_LAG: Duration = Duration::from_secs(5);
+    pub(super) const DEFAULT_ROWS: u64 = 5000;
+    pub(super) const DEFAULT_MAX_LAG: Duration = Duration::from_secs(5);
 
     fn validate(&self) -> Result<()> {
         let refuse = |cause: &str, remedy: &str| Err(Error::new(ErrorKind::Config, cause, remedy));
@@ -93,7 +94,7 @@ impl Archiving {
 }
 
 /// The rows of one table that belong to a parent's row.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Children {
     pub table: String,
@@ -135,7 +136,7 @@ pub enum Start {
     Now,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableSettings {
     /// A row is read when any of these has moved.
@@ -153,7 +154,7 @@ pub struct TableSettings {
 }
 
 impl SourceConfig {
-    pub const DEFAULT_LOOKBACK: Duration = Duration::from_secs(5 * 60);
+    pub(super) const DEFAULT_LOOKBACK: Duration = Duration::from_secs(5 * 60);
     pub const MAX_SHARDS: u32 = 16;
 
     /// Every table of the default schema, whole.
@@ -182,7 +183,7 @@ impl SourceConfig {
     }
 
     /// Finds the mistakes that show without touching the database.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         let refuse = |cause: &str, remedy: &str| Err(Error::new(ErrorKind::Config, cause, remedy));
         let has_cursor = self.table.values().chain([&self.settings]).any(|settings| !settings.cursor.is_empty());
         let is_incremental = self.mode == Mode::Incremental;
@@ -228,12 +229,14 @@ impl SourceConfig {
     }
 
     /// Tries the connection, the grants and the settings, and warns of what a target will not get exactly.
+    #[doc(hidden)]
     pub fn check(&self) -> Vec<Finding> {
         let check = if self.mode == Mode::Archive { archive::check } else { source::check };
         findings(self.validate().and_then(|()| check(self)))
     }
 
     /// Does not connect: a pass does. `state` is a folder that belongs to this job alone, and outlives the process.
+    #[doc(hidden)]
     pub fn open(&self, state: &Path) -> Result<Box<dyn Source>> {
         self.validate()?;
         Ok(match self.mode {
@@ -245,6 +248,7 @@ impl SourceConfig {
 
     /// A source of every row that the job covers, as whole loads. It keeps no state and changes nothing. Of an
     /// archive it has only the first records of each root.
+    #[doc(hidden)]
     pub fn snapshot(&self) -> Result<Box<dyn Source>> {
         self.validate()?;
         Ok(match self.mode {
@@ -306,14 +310,5 @@ impl SourceConfig {
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a column's name, or a list of names")]
-    enum Names {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Names::deserialize(deserializer)? {
-        Names::One(name) => vec![name],
-        Names::Many(names) => names,
-    })
+    List::deserialize(deserializer).map(|names| names.0)
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Database, InboxConfig, covers};
+use super::pattern::covers;
+use super::{Database, InboxConfig};
 use crate::connect::{Flaw, Inbox, Server, Settings, Shared};
 use crate::{Finding, Sink, Writer};
 

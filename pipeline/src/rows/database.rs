@@ -43,11 +43,13 @@ impl Database {
     }
 
     /// Tries to connect. It changes nothing.
+    #[doc(hidden)]
     pub fn check(&self) -> Vec<Finding> {
         findings(self.connector().check())
     }
 
     /// The `host:port` that this node dials, unless the database is local to it.
+    #[doc(hidden)]
     pub fn endpoint(&self) -> Option<String> {
         self.connector().endpoint()
     }

@@ -46,11 +46,11 @@ pub struct Usage {
     /// Batches end sooner than usual, at this many rows or bytes, so that a slow rate is kept smoothly.
     pub small_batches: Option<(usize, usize)>,
     /// The target keeps every row that it is sent, so a second copy would double them. Set for `open`.
-    pub appends: bool,
+    pub(super) appends: bool,
     /// A row that cannot be read is sent as a reject, and does not end the pass. Set for `open`.
-    pub quarantines: bool,
+    pub(super) quarantines: bool,
     /// All of the source's tables go to one. Set for `open`.
-    pub gathered: bool,
+    pub(super) gathered: bool,
 }
 
 /// A connector's source, as one job uses it.

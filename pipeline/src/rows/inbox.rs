@@ -41,11 +41,12 @@ impl InboxConfig {
     }
 
     /// Finds the mistakes that show without touching the database.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         Pattern::validate(self.tables.as_deref().unwrap_or_default())
     }
 
     /// Tries the connection and the grants. It changes nothing.
+    #[doc(hidden)]
     pub fn check(&self) -> Vec<Finding> {
         let tables = self.tables.as_deref().unwrap_or_default();
         findings(self.validate().and_then(|()| self.database.connector().check_inbox(tables)))

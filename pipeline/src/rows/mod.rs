@@ -9,26 +9,29 @@
 
 mod arrays;
 mod batch;
-mod by_table;
+pub(crate) mod by_table;
 mod changelog;
 mod config;
 mod connect;
 mod connector;
 mod database;
-mod datafile;
+pub(crate) mod datafile;
 mod editor;
 mod family;
 mod feed;
 mod flow;
-mod growing;
+mod graph;
+pub(crate) mod growing;
 #[cfg(feature = "servers")]
-mod hbase;
-mod hive;
+pub(crate) mod hbase;
+pub(crate) mod hive;
+#[cfg(feature = "servers")]
+mod hosts;
 #[cfg(feature = "servers")]
 mod http;
 mod inbox;
 #[cfg(feature = "servers")]
-mod kafka;
+pub(crate) mod kafka;
 mod keeper;
 #[cfg(feature = "servers")]
 mod keyed;
@@ -50,9 +53,10 @@ mod route;
 mod schema;
 mod script;
 #[cfg(feature = "servers")]
-mod search;
+pub(crate) mod search;
 mod sink;
 mod source;
+mod spooling;
 mod sqlite;
 mod store;
 mod terms;
@@ -62,42 +66,27 @@ mod unread;
 mod value;
 mod verify;
 #[cfg(feature = "servers")]
-mod web;
+pub(crate) mod web;
 mod wire;
 
 pub use batch::{Estimate, RowBatch};
-pub use by_table::ByTable;
 pub use config::{Archiving, Children, Mode, SourceConfig, Start, TableSettings};
 pub use database::Database;
-pub use datafile::{DataInbox, DataSource, Export, Format, Reading};
+pub use datafile::{DataSource, Export, Format, Reading};
 pub use feed::{Feed, Usage};
 pub use flow::{Beside, Flow, Input, Naming, Stage, Step, Surroundings, Target};
-pub use growing::{LogSource, Syntax};
-#[cfg(feature = "servers")]
-pub use hbase::{Gateway, HBaseInbox};
-pub use hive::HiveInbox;
 pub use inbox::InboxConfig;
-#[cfg(feature = "servers")]
-pub use kafka::{Brokers, Envelope, KafkaInbox, KafkaSource};
 pub use lookup::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, Whereabouts, pass_notes};
-pub use pattern::{covers, validate_patterns};
 pub use reject::{Reject, RejectFilter, Retried};
-#[cfg(feature = "servers")]
-pub use search::{Cluster, SearchInbox, SearchSource};
 pub use sink::{Gathered, Roll};
 pub use source::{Cut, Shard, Snapshot, Survey};
 pub use terms::{OnError, Write};
 pub use verify::{Ask, Comparison, Difference, Outlook, Repair, Verdict};
 
+use by_table::ByTable;
+
 // What `connect` joins to a node.
 pub(crate) use datafile::connect as data_files;
 pub(crate) use growing::connect as logs;
-#[cfg(feature = "servers")]
-pub(crate) use hbase::KINDS as HBASE;
 pub(crate) use hive::connect as hive_files;
-#[cfg(feature = "servers")]
-pub(crate) use kafka::KINDS as KAFKA;
-#[cfg(feature = "servers")]
-pub(crate) use search::KINDS as SEARCH;
-#[cfg(feature = "servers")]
-pub(crate) use web::KINDS as WEB;
+pub(crate) use pattern::validate_patterns;

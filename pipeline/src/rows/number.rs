@@ -2,6 +2,7 @@
 //!
 //! A float stands for its shortest decimal form, so 0.1 is 0.1 in every direction.
 
+use std::borrow::Cow;
 use std::fmt::{Display, LowerExp};
 use std::str::FromStr;
 
@@ -52,6 +53,26 @@ pub(super) fn float_to_text(float: f64) -> String {
         f64::INFINITY => "Infinity".into(),
         f64::NEG_INFINITY => "-Infinity".into(),
         _ => float.to_string(),
+    }
+}
+
+pub(super) fn to_text(value: Value<'_>) -> Result<Cow<'_, str>, Misfit> {
+    match value {
+        Value::Text(text) => Ok(text.into()),
+        Value::Bool(flag) => Ok(flag.to_string().into()),
+        Value::Int(integer) => Ok(integer.to_string().into()),
+        Value::Float(float) => Ok(float_to_text(float).into()),
+        Value::RawText(_) => Err(Misfit::NotUtf8),
+        Value::Null | Value::Bytes(_) => Err(Misfit::WrongType),
+    }
+}
+
+pub(super) fn to_boolean(value: Value<'_>) -> Result<bool, Misfit> {
+    match (value, to_integer(value)) {
+        (Value::Text(word), _) if word.eq_ignore_ascii_case("true") => Ok(true),
+        (Value::Text(word), _) if word.eq_ignore_ascii_case("false") => Ok(false),
+        (_, Ok(bit @ (0 | 1))) => Ok(bit == 1),
+        _ => Err(Misfit::WrongType),
     }
 }
 

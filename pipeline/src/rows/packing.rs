@@ -1,6 +1,6 @@
 //! A list of values as bytes: each is a big-endian length of four bytes, and then its tagged form.
 //!
-//! Hive's files and an archive's ledger keep these bytes, so their form must not change.
+//! Hive's files, an archive's ledger and a target's rejects keep these bytes, so their form must not change.
 
 use super::value::Value;
 
@@ -12,6 +12,12 @@ pub(super) fn pack<'a>(values: impl IntoIterator<Item = Value<'a>>, out: &mut Ve
         let length = (out.len() - start - 4) as u32;
         out[start..start + 4].copy_from_slice(&length.to_be_bytes());
     }
+}
+
+pub(super) fn packed<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(16);
+    pack(values, &mut bytes);
+    bytes
 }
 
 /// `None` if any of it is damaged.

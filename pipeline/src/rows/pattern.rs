@@ -66,8 +66,20 @@ impl Pattern {
     }
 }
 
+/// Generous, so that no table slips past a mask: case is ignored, and a pattern with no schema matches in any.
+pub(super) fn matches_loosely(pattern: &str, name: &Name) -> bool {
+    let namespace = Namespace { default_schema: name.schema.clone(), ignores_case: true };
+    Pattern::new(pattern, &namespace).is_ok_and(|pattern| pattern.matches(name))
+}
+
+/// The pattern that matches this table alone.
+pub(super) fn exact_pattern(name: &Name) -> String {
+    let escape = |it: char| if it.is_ascii_punctuation() && !"_.".contains(it) { format!("\\{it}") } else { it.into() };
+    name.to_string().chars().map(escape).collect()
+}
+
 /// Whether `wide` matches every table that `narrow` can, in any engine. Where that is hard to tell, it does not.
-pub fn covers(wide: &str, narrow: &str) -> bool {
+pub(super) fn covers(wide: &str, narrow: &str) -> bool {
     let has_only_stars = |text: &str| !text.contains(['?', '[', ']', '{', '}', '\\']);
     if wide == narrow {
         return true;
@@ -91,7 +103,7 @@ pub fn covers(wide: &str, narrow: &str) -> bool {
 }
 
 /// Finds the mistakes in a list of patterns.
-pub fn validate_patterns(texts: &[String]) -> Result<()> {
+pub(crate) fn validate_patterns(texts: &[String]) -> Result<()> {
     Pattern::validate(texts)
 }
 

@@ -12,7 +12,7 @@ use super::pattern::Namespace;
 use super::schema::{Column, Name, Table, comma_separated, quote};
 use super::source::Collector;
 use super::value::Value;
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// Ends the query that one connection is running, if it can, from any thread.
 pub(super) type Canceller = Arc<dyn Fn() + Send + Sync>;
@@ -119,12 +119,31 @@ pub(super) struct Description {
     pub warnings: Vec<String>,
 }
 
+impl Description {
+    /// With no outputs yet, and no order.
+    pub(super) fn new(table: Table, from: String) -> Self {
+        let (outputs, order, warnings) = Default::default();
+        Self { table, from, outputs, order, resumable: false, estimated_rows: 0, warnings }
+    }
+}
+
+pub(super) fn changed(name: &Name) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("table {name} changed as it was being read"), "run the job again")
+}
+
 #[derive(Clone)]
 pub(super) struct Sort {
     /// As [`Dialect::column`] writes it.
     pub column: String,
     /// ` COLLATE name`, or empty if the column's own collation is its index's.
     pub collate: String,
+}
+
+impl Sort {
+    /// What follows `ORDER BY`.
+    pub(super) fn list(order: &[Self]) -> String {
+        comma_separated(order.iter().map(|sort| format!("{}{}", sort.column, sort.collate)))
+    }
 }
 
 pub(super) struct Reference {
@@ -154,7 +173,7 @@ impl Scan<'_> {
         let mut sql = format!("SELECT {} FROM {} WHERE {}", self.outputs.join(", "), self.from, self.condition);
         if !self.order.is_empty() {
             sql += " ORDER BY ";
-            sql += &comma_separated(self.order.iter().map(|sort| format!("{}{}", sort.column, sort.collate)));
+            sql += &Sort::list(self.order);
         }
         sql
     }

@@ -111,3 +111,9 @@ pub(super) enum Misfit {
     #[error("has no offset from UTC, which would have to be guessed")]
     LacksOffset,
 }
+
+pub(super) type Fit<T = ()> = Result<T, Misfit>;
+
+pub(super) fn require(holds: bool, otherwise: Misfit) -> Fit {
+    if holds { Ok(()) } else { Err(otherwise) }
+}

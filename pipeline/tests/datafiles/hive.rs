@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use ferry_pipeline::rows::{
-    Archive, Audience, ByTable, Children, DataInbox, Database, Flow, Format, HiveInbox, Input, Mode, Outlook,
-    SourceConfig, Write,
+    Archive, Audience, Children, Database, Flow, Format, Input, Mode, Outlook, SourceConfig, Write,
 };
+use ferry_pipeline::testing::{ByTable, DataInbox, HiveInbox};
 use ferry_pipeline::{Batch, Pass, Result, Shed, Writer};
 
 use crate::fixtures::*;

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use ferry_pipeline::rows::{DataInbox, DataSource, Format, Write};
+use ferry_pipeline::rows::{DataSource, Format, Write};
+use ferry_pipeline::testing::DataInbox;
 use ferry_pipeline::{Batch, Sink, Writer};
 
 use crate::fixtures::*;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ferry_pipeline::Pass;
-use ferry_pipeline::rows::{DataInbox, Format};
+use ferry_pipeline::rows::Format;
+use ferry_pipeline::testing::DataInbox;
 
 use crate::changes::Stream;
 use crate::fixtures::{Db, apply, read_all};

@@ -3,10 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ferry_pipeline::rows::{
-    Archive, Audience, ByTable, Finder, Flow, Gateway, HBaseInbox, Input, LogSource, Mode, OnError, Outlook, Step,
-    Syntax, Write,
-};
+use ferry_pipeline::rows::{Archive, Audience, Finder, Flow, Input, Mode, OnError, Outlook, Step, Write};
+use ferry_pipeline::testing::{ByTable, Gateway, HBaseInbox, LogSource, Syntax};
 use ferry_pipeline::{Batch, Cursor, ErrorKind, Finding, Pass, Result, Sink};
 use ferry_test_servers::{HBaseFault, MockHBase};
 

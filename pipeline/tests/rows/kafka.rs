@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ferry_pipeline::rows::{Brokers, Envelope, Flow, Input, KafkaSource, OnError, RejectFilter, Start, Target, Write};
+use ferry_pipeline::rows::{Flow, Input, OnError, RejectFilter, Start, Target, Write};
+use ferry_pipeline::testing::{Brokers, Envelope, KafkaSource};
 use ferry_pipeline::{Batch, Cursor, Pass, Result, Source};
 use ferry_test_servers::MockKafka;
 use rand::rngs::StdRng;

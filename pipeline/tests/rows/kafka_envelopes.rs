@@ -1,7 +1,7 @@
 //! Debezium's, Canal's and Maxwell's messages, written here after their documentation, into databases.
 
 use ferry_pipeline::Pass;
-use ferry_pipeline::rows::Envelope;
+use ferry_pipeline::testing::Envelope;
 use ferry_test_servers::MockKafka;
 
 use crate::fixtures::Db;

@@ -1,6 +1,7 @@
 //! Inboxes that write topics. The broker is librdkafka's mock, and kcat reads the messages.
 
-use ferry_pipeline::rows::{Envelope, KafkaInbox, Mode};
+use ferry_pipeline::rows::{Flow, Mode, OnError, Write};
+use ferry_pipeline::testing::{Envelope, KafkaInbox, LogSource, Syntax};
 use ferry_pipeline::{Cursor, ErrorKind, Pass, Result, Sink};
 use ferry_test_servers::MockKafka;
 use serde_json::{Value, json};
@@ -214,4 +215,25 @@ fn nothing_of_a_refused_unit_is_published() {
     source.run("UPDATE b SET n = 'text', s = ''");
     assert_refused(&source, |_| (), ErrorKind::BadData, "column n of table b");
     assert_eq!(kafka.topics(), [""; 0]);
+}
+
+#[test]
+fn no_row_is_published_while_the_topic_for_rejects_is_absent() {
+    let Some(kafka) = MockKafka::start(1) else { return };
+    let (source, folder) = (Db::sqlite(), tempfile::tempdir().unwrap());
+    let mut publisher = Publisher::new(&source, &kafka.url(), Envelope::Canal);
+    (publisher.inbox.create, publisher.inbox.max_message) = (false, 4 << 10);
+    kafka.produce("plant.app", &[], &[("earlier", "message")]);
+
+    let log = folder.path().join("app.log");
+    std::fs::write(&log, "1\n".repeat(100) + "no number\n").unwrap();
+    let mut flow = Flow::new(LogSource::new(log, Syntax::Regex(r"^(?<n>\d+)$".into())).into());
+    (flow.target.write, flow.target.on_error) = (Some(Write::Append), OnError::Quarantine);
+    let mut lines = flow.open(&folder.path().join("state")).unwrap();
+    lines.start(&[], Pass::Next).unwrap();
+    let batches = read_all(lines.as_mut()).unwrap();
+
+    let error = apply(publisher.sink().as_mut(), batches.iter().map(|(batch, _)| batch)).unwrap_err();
+    assert!(error.cause.contains("no topic plant.app_rejects"), "{error:?}");
+    assert_eq!(kafka.consume("plant.app").len(), 1);
 }

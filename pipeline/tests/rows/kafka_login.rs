@@ -8,7 +8,7 @@ use std::thread;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ferry_pipeline::rows::Envelope;
+use ferry_pipeline::testing::Envelope;
 use ferry_pipeline::{Error, ErrorKind, Finding};
 use ferry_test_servers::{Certificates, MockKafka};
 use rustls::pki_types::pem::PemObject;

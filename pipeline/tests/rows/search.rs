@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ferry_pipeline::rows::{
-    Archive, Audience, Browse, Children, Cluster, Finder, Mode, SearchInbox, Whereabouts, Write,
-};
+use ferry_pipeline::rows::{Archive, Audience, Browse, Children, Finder, Mode, Whereabouts, Write};
+use ferry_pipeline::testing::{Cluster, SearchInbox};
 use ferry_pipeline::{Cursor, ErrorKind, Finding, Pass, Result, Shed, Sink};
 use ferry_test_servers::{Certificates, OpenSearch};
 use serde_json::{Value as Json, json};

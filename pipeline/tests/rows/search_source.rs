@@ -1,6 +1,7 @@
 //! Documents from one index into another, on a real OpenSearch.
 
-use ferry_pipeline::rows::{Flow, SearchInbox, SearchSource};
+use ferry_pipeline::rows::Flow;
+use ferry_pipeline::testing::{SearchInbox, SearchSource};
 use ferry_pipeline::{Account, Cursor, Finding, Pass, Remark, Shed, Source};
 use ferry_test_servers::OpenSearch;
 use serde_json::json;

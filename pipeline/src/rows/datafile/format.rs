@@ -21,7 +21,7 @@ pub enum Format {
 }
 
 impl Format {
-    const ALL: [Self; 6] = [Self::Csv, Self::Xlsx, Self::Jsonl, Self::Json, Self::Xml, Self::Parquet];
+    pub(crate) const ALL: [Self; 6] = [Self::Csv, Self::Xlsx, Self::Jsonl, Self::Json, Self::Xml, Self::Parquet];
 
     /// By the extension, in either case.
     pub fn of_path(path: &Path) -> Option<Self> {

@@ -7,11 +7,9 @@ use super::site::{Planned, Site, bad_value};
 use super::{invalid, moment};
 use crate::Result;
 use crate::rows::arrays::CellsBuilder;
-use crate::rows::number::{Digits, is_special, to_float, to_integer, trim_fraction};
+use crate::rows::number::{Digits, is_special, to_boolean, to_float, to_integer, trim_fraction};
 use crate::rows::schema::{Kind, Table, Type};
-use crate::rows::value::{Misfit, Value};
-
-type Fit<T> = std::result::Result<T, Misfit>;
+use crate::rows::value::{Fit, Misfit, Value, require};
 
 const MAX_DIGITS: u32 = 1000;
 
@@ -32,6 +30,21 @@ const NAMES: [(Kind, &[&str]); 15] = [
     (Kind::Instant, &["timestamptz"]),
     (Kind::Uuid, &["uuid"]),
     (Kind::Json, &["json"]),
+];
+
+/// Those that are shown, and cannot be cast to.
+const OTHER_NAMES: [(Kind, &[&str]); 11] = [
+    (Kind::Any, &["any"]),
+    (Kind::PaddedText, &["paddedtext"]),
+    (Kind::TimeWithOffset, &["timewithoffset"]),
+    (Kind::Interval, &["interval"]),
+    (Kind::NormalisedJson, &["normalisedjson"]),
+    (Kind::Xml, &["xml"]),
+    (Kind::IpAddress, &["ipaddress"]),
+    (Kind::IpNetwork, &["ipnetwork"]),
+    (Kind::MacAddress, &["macaddress"]),
+    (Kind::FixedBits, &["fixedbits"]),
+    (Kind::Bits, &["bits"]),
 ];
 
 pub(super) fn parse_type(written: &str) -> Result<Type> {
@@ -60,12 +73,11 @@ pub(super) fn parse_type(written: &str) -> Result<Type> {
 }
 
 pub(in crate::rows) fn type_name(Type { kind, size, scale, array }: Type) -> String {
-    let name = NAMES.iter().find(|(named, _)| *named == kind).map(|(_, names)| names[0]);
     let name = match (kind, size) {
         (Kind::Decimal, Some(size)) => format!("decimal({size},{scale})"),
         (Kind::Text, Some(size)) => format!("varchar({size})"),
         (Kind::PaddedText, Some(size)) => format!("char({size})"),
-        _ => name.map_or_else(|| format!("{kind:?}").to_lowercase(), String::from),
+        _ => NAMES.iter().chain(&OTHER_NAMES).filter(|(named, _)| *named == kind).map(|(_, names)| names[0]).collect(),
     };
     if array { name + "[]" } else { name }
 }
@@ -137,9 +149,11 @@ fn respell(text: &str, to: Type) -> Fit<String> {
         (Kind::Decimal, None) => Digits::parse(text).map(drop)?,
         (Kind::Decimal, Some(size)) => {
             require(Digits::parse(text)?.fits_scale(to.scale), Misfit::Rounded)?;
-            let (text, scale) = (trim_fraction(text), usize::from(to.scale.unsigned_abs()));
+            let (text, scale) = (trim_fraction(text), usize::try_from(to.scale).unwrap_or(0));
             let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-            require(whole.trim_start_matches(['-', '0']).len() + scale <= size as usize, Misfit::TooLong)?;
+            // PostgreSQL allows a scale that is negative, or greater than the size.
+            let whole_digits = (i64::from(size) - i64::from(to.scale)).max(0);
+            require(whole.trim_start_matches(['-', '0']).len() as i64 <= whole_digits, Misfit::TooLong)?;
             return Ok(if scale == 0 { whole.into() } else { format!("{whole}.{fraction:0<scale$}") });
         }
         (Kind::Date | Kind::Time | Kind::Timestamp | Kind::Instant, _) => {
@@ -157,14 +171,25 @@ fn respell(text: &str, to: Type) -> Fit<String> {
     Ok(text.into())
 }
 
-pub(super) fn to_boolean(value: Value<'_>) -> Fit<bool> {
-    match value {
-        Value::Text(text) if text.eq_ignore_ascii_case("true") => Ok(true),
-        Value::Text(text) if text.eq_ignore_ascii_case("false") => Ok(false),
-        other => to_integer(other).ok().filter(|bit| matches!(bit, 0 | 1)).map(|bit| bit == 1).ok_or(Misfit::WrongType),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn require(holds: bool, otherwise: Misfit) -> Fit<()> {
-    if holds { Ok(()) } else { Err(otherwise) }
+    #[test]
+    fn every_kind_has_one_name() {
+        for kind in Kind::ALL {
+            assert_eq!(NAMES.iter().chain(&OTHER_NAMES).filter(|(named, _)| *named == kind).count(), 1, "{kind:?}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_may_have_a_scale_outside_its_size() {
+        let decimal = |size, scale| Type { size: Some(size), scale, ..Type::of(Kind::Decimal) };
+        assert_eq!(respell("1200", decimal(2, -2)).as_deref(), Ok("1200"));
+        assert_eq!(respell("100", decimal(5, -2)).as_deref(), Ok("100"));
+        assert_eq!(respell("12300", decimal(2, -2)), Err(Misfit::TooLong));
+        assert_eq!(respell("0.0001", decimal(2, 5)).as_deref(), Ok("0.00010"));
+        assert_eq!(respell("1.5", decimal(3, 2)).as_deref(), Ok("1.50"));
+        assert_eq!(respell("10.5", decimal(3, 2)), Err(Misfit::TooLong));
+    }
 }

@@ -10,7 +10,7 @@ use super::step::{Action, Step};
 use super::store::Scratch;
 use super::{Flow, blame, cast, columns, dedupe, engine, lookup, mask};
 use crate::rows::batch::RowBatch;
-use crate::rows::pattern::{Namespace, Pattern};
+use crate::rows::pattern::matches_loosely;
 use crate::rows::schema::{Name, Table};
 use crate::rows::terms::Write;
 use crate::{Cursor, Result};
@@ -208,12 +208,6 @@ impl Link {
 
 impl Step {
     pub(super) fn covers(&self, name: &Name) -> bool {
-        self.tables.is_empty() || self.tables.iter().any(|pattern| matches(pattern, name))
+        self.tables.is_empty() || self.tables.iter().any(|pattern| matches_loosely(pattern, name))
     }
-}
-
-/// Generous, so that no table slips past a mask: case is ignored, and a pattern with no schema matches in any.
-pub(in crate::rows) fn matches(pattern: &str, name: &Name) -> bool {
-    let namespace = Namespace { default_schema: name.schema.clone(), ignores_case: true };
-    Pattern::all(&[pattern.into()], &namespace).is_ok_and(|patterns| patterns.iter().any(|it| it.matches(name)))
 }

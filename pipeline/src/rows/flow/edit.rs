@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use crate::rows::arrays::{Cells, CellsBuilder};
 use crate::rows::batch::{Operation, Rows};
-use crate::rows::number::{Digits, float_to_text, trim_fraction};
+use crate::rows::number::{Digits, to_text, trim_fraction};
 use crate::rows::schema::{Kind, Table, Type};
 use crate::rows::value::Value;
 
@@ -131,13 +131,7 @@ pub(super) fn column_of<'a>(data_type: Type, values: impl IntoIterator<Item = Va
 
 /// `None` for NULL and for bytes.
 pub(super) fn text_of(value: Value<'_>) -> Option<Cow<'_, str>> {
-    Some(match value {
-        Value::Text(text) => text.into(),
-        Value::Bool(flag) => if flag { "true" } else { "false" }.into(),
-        Value::Int(integer) => integer.to_string().into(),
-        Value::Float(float) => float_to_text(float).into(),
-        Value::Null | Value::Bytes(_) | Value::RawText(_) => return None,
-    })
+    to_text(value).ok()
 }
 
 /// What is hashed and compared: the same for 42, 42.0 and '42', so that columns of different types still match.

@@ -27,7 +27,7 @@ pub(in crate::rows) struct Kin {
 
 impl Flow {
     /// The job's database source as a run would open it, if it archives.
-    pub fn archive_source(&self) -> Option<SourceConfig> {
+    pub(in crate::rows) fn archive_source(&self) -> Option<SourceConfig> {
         let Input::Tables(tables) = &self.input else { return None };
         let mut tables = self.is_archive().then(|| tables.clone())?;
         tables.archiving.gathered = self.target.naming.gathers();

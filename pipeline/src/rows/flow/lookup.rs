@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bincode::config::standard;
 use blake3::Hasher;
 
 use super::edit::{Fate, fingerprint};
@@ -13,6 +12,7 @@ use super::{Input, invalid};
 use crate::Result;
 use crate::rows::arrays::CellsBuilder;
 use crate::rows::batch::Rows;
+use crate::rows::packing::{packed, packed_values};
 use crate::rows::schema::{Column, Table};
 use crate::rows::value::Value;
 
@@ -55,7 +55,7 @@ pub(super) fn plan(site: Site, lookup: &Lookup, memory: &mut Memory) -> Result<P
         for (row, fate) in fates.iter_mut().enumerate() {
             let sought = match_key(&site.table, &rows, row, &on).filter(|_| !rows.is_bare(&site.table, row));
             if let Some(body) = sought.map_or(Ok(None), |key| store.get(&key))? {
-                added.iter_mut().zip(unpack(&body)).for_each(|(cells, value)| cells.push(value));
+                added.iter_mut().zip(packed_values(&body)).for_each(|(cells, value)| cells.push(value));
                 continue;
             }
             added.iter_mut().for_each(|cells| cells.push(Value::Null));
@@ -85,7 +85,7 @@ impl Reference {
             let Some(rows) = batch.rows else { continue };
             for row in 0..rows.count {
                 let Some(key) = match_key(&self.table, &rows, row, &self.on) else { continue };
-                let body = pack(self.taken.iter().map(|&index| rows.columns[index].get(row)));
+                let body = packed(self.taken.iter().map(|&index| rows.columns[index].get(row)));
                 if store.claim(&key, &body)?.is_some_and(|first| first != body) {
                     let remedy = "remove one of them, or add the column that tells them apart to `on`";
                     return Err(bad_value(
@@ -109,14 +109,4 @@ fn match_key(table: &Table, rows: &Rows, row: usize, columns: &[usize]) -> Optio
 
 fn names(table: &Table, columns: &[usize]) -> String {
     columns.iter().map(|&index| table.columns[index].name.as_str()).collect::<Vec<_>>().join(" and ")
-}
-
-fn pack<'a>(values: impl Iterator<Item = Value<'a>>) -> Vec<u8> {
-    bincode::encode_to_vec(values.map(Value::to_tagged).collect::<Vec<_>>(), standard()).expect("bytes are plain data")
-}
-
-fn unpack(body: &[u8]) -> impl Iterator<Item = Value<'_>> {
-    let (tagged, _): (Vec<&[u8]>, _) =
-        bincode::borrow_decode_from_slice(body, standard()).expect("this pass packed it");
-    tagged.into_iter().map(|tagged| Value::from_tagged(tagged).expect("this pass tagged it"))
 }

@@ -32,7 +32,6 @@ use std::path::{Path, PathBuf};
 
 pub use beside::Beside;
 pub(super) use cast::{convert, type_name};
-pub(super) use chain::matches;
 pub use input::Input;
 pub(super) use kin::Kin;
 pub use preview::Stage;
@@ -41,7 +40,7 @@ pub use step::Step;
 pub use target::{Naming, Target};
 
 use super::database::findings;
-use super::pattern::Pattern;
+use super::pattern::{Pattern, matches_loosely};
 use super::schema::{Name, Table};
 use super::terms::{Terms, Write};
 use super::{Database, Feed, Mode, OnError, Survey};
@@ -202,7 +201,7 @@ impl Flow {
         let mut names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
         for (label, step) in self.labelled_steps() {
             for pattern in &step.tables {
-                if !names.iter().any(|name| chain::matches(pattern, name)) {
+                if !names.iter().any(|name| matches_loosely(pattern, name)) {
                     let remedy = site::suggest(pattern, names.iter().map(|name| name.table.as_str()));
                     let error = blame(&label, invalid(format!("none of the job's tables matches {pattern:?}"), remedy));
                     return if !matches!(self.input, Input::Tables(_)) { Ok(Some(error)) } else { Err(error) };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::cast::type_name;
-use super::chain::{Chain, Piece, Purpose, matches};
+use super::chain::{Chain, Piece, Purpose};
 use super::edit::text_of;
 use super::store::disk_error;
 use super::target::Addresses;
@@ -12,7 +12,8 @@ use super::{Flow, Input, moment};
 use crate::Result;
 use crate::rows::batch::{Digest, RowBatch};
 use crate::rows::family::Family;
-use crate::rows::schema::{Name, Table};
+use crate::rows::pattern::{exact_pattern, matches_loosely};
+use crate::rows::schema::Table;
 use crate::rows::terms::Terms;
 use crate::rows::value::Value;
 
@@ -42,8 +43,8 @@ impl Flow {
                 let mut stages = Vec::new();
                 for table in tables {
                     let mut config = config.clone();
-                    (config.tables, config.shards) = (vec![literal_pattern(&table.name)], 1);
-                    config.table.retain(|pattern, _| matches(pattern, &table.name));
+                    (config.tables, config.shards) = (vec![exact_pattern(&table.name)], 1);
+                    config.table.retain(|pattern, _| matches_loosely(pattern, &table.name));
                     stages.extend(sample(&Flow { input: Input::Tables(config), ..self.clone() }, 1, rows)?);
                 }
                 Ok(stages)
@@ -164,9 +165,4 @@ pub(in crate::rows) fn show(value: Value<'_>) -> Option<String> {
         Value::Bytes(bytes) | Value::RawText(bytes) => Some(format!("\\x{}", hex::encode(bytes))),
         _ => text_of(value).map(String::from),
     }
-}
-
-fn literal_pattern(name: &Name) -> String {
-    let escape = |part: &String| globset::escape(&part.replace('\\', "\\\\"));
-    name.schema.iter().chain([&name.table]).map(escape).collect::<Vec<_>>().join(".")
 }

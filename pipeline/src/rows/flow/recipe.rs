@@ -4,7 +4,7 @@ use super::step::Action;
 use super::{Flow, Input};
 use crate::rows::Mode;
 use crate::rows::terms::Write;
-use crate::{Pass, Remark};
+use crate::{Pass, Remark, hash};
 
 /// Tells the user of a job that follows changes that new steps do not reach the rows already sent.
 pub(super) struct Reminder {
@@ -16,7 +16,7 @@ pub(super) struct Reminder {
 
 impl Reminder {
     pub(super) fn new(flow: &Flow) -> Self {
-        Self { steps: finish(&hash_steps(flow)), owed: None, has_spoken: false }
+        Self { steps: of_steps(flow), owed: None, has_spoken: false }
     }
 
     /// A pass with no rows leaves the cursor as it is, so of many such passes only the first speaks.
@@ -41,27 +41,15 @@ impl Reminder {
 
 /// Of the steps, their parameters and the target.
 pub(super) fn of_unit(flow: &Flow) -> [u8; 16] {
-    let mut hasher = hash_steps(flow);
-    hasher.update(format!("{:?}", flow.target).as_bytes());
-    if flow.steps.iter().any(|step| matches!(step.action, Action::Filter(_) | Action::Derive(_))) {
-        hasher.update(format!("{:?}", flow.surroundings.params).as_bytes());
-    }
-    finish(&hasher)
+    let binds = flow.steps.iter().any(|step| matches!(step.action, Action::Filter(_) | Action::Derive(_)));
+    hash::of_settings(&(of_steps(flow), &flow.target, binds.then_some(&flow.surroundings.params)))
 }
 
-fn hash_steps(flow: &Flow) -> blake3::Hasher {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(format!("{:?}", flow.steps).as_bytes());
-    for step in &flow.steps {
-        if let Action::Mask(mask) = &step.action {
-            hasher.update(mask.key.0.as_bytes());
-        }
-    }
-    hasher
-}
-
-fn finish(hasher: &blake3::Hasher) -> [u8; 16] {
-    let mut hash = [0; 16];
-    hasher.finalize_xof().fill(&mut hash);
-    hash
+/// With the masks' keys, which a step does not serialize.
+fn of_steps(flow: &Flow) -> [u8; 16] {
+    let keys = flow.steps.iter().filter_map(|step| match &step.action {
+        Action::Mask(mask) => Some(&mask.key.0),
+        _ => None,
+    });
+    hash::of_settings(&(&flow.steps, keys.collect::<Vec<_>>()))
 }

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const MIN_KEY_BYTES: usize = 16;
 
 /// One `[[steps]]` table. `docs/steps.md` is the manual.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+///
+/// It serializes for fingerprints, which are stored: not as it is written, and without a mask's key.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Step {
     /// Patterns for the tables that it works on. Empty means all.
@@ -17,7 +19,7 @@ pub struct Step {
     pub(super) action: Action,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub(super) enum Action {
     Filter(String),
     Derive(BTreeMap<String, String>),
@@ -64,10 +66,11 @@ impl Action {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Mask {
     pub hash: Vec<String>,
+    #[serde(skip_serializing)]
     pub key: Secret,
     pub partial: BTreeMap<String, Shown>,
     pub null: Vec<String>,
@@ -98,14 +101,14 @@ impl fmt::Debug for Secret {
 }
 
 /// How many characters at each end a partial mask leaves.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Shown {
     pub first: usize,
     pub last: usize,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Lookup {
     pub from: Other,
@@ -119,7 +122,7 @@ pub(super) struct Lookup {
 }
 
 /// What becomes of a row that a lookup finds nothing for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Missing {
     #[default]
@@ -129,7 +132,7 @@ pub(super) enum Missing {
 }
 
 /// A table or data file beside the job's input.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Other {
     /// The default is the job's own database.
@@ -139,7 +142,7 @@ pub(super) struct Other {
     pub encoding: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub(super) struct Sql {
     pub query: String,
     /// Of the result. The default is that of the first of the job's tables that the query reads.

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::{Flow, Input, invalid};
 use crate::rows::Mode;
 use crate::rows::feed::unstated_write;
@@ -10,7 +12,7 @@ use crate::rows::schema::{Column, Kind, Name, Table, Type};
 use crate::rows::terms::{OnError, Terms, Write};
 use crate::{Error, ErrorKind, Result};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Target {
     pub naming: Naming,
     /// `None` leaves it to the input's mode.
@@ -22,7 +24,7 @@ pub struct Target {
 }
 
 /// The names that tables get at the target.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct Naming {
     /// The default is the target database's default schema, whatever the source's was.
     pub schema: Option<String>,

@@ -31,6 +31,20 @@ struct SourceKeys {
     settle: Option<Parsed<Span>>,
 }
 
+/// Those that only logs have.
+pub(crate) const FORMATS: [&str; 2] = ["nginx", "regex"];
+const OWN_KEYS: [&str; 4] = ["log_format", "parameters", "pattern", "ignore"];
+
+/// Whether a local source is one of logs. Any other is refused the keys that are for logs.
+pub(crate) fn is_meant(keys: &Settings<'_>, format: Option<&str>) -> Result<bool, Flaw> {
+    if format.is_some_and(|format| FORMATS.contains(&format)) || keys.get("follow")? == Some(true) {
+        return Ok(true);
+    }
+    let Some(key) = OWN_KEYS.into_iter().find(|key| keys.has(key)) else { return Ok(false) };
+    let logs = "logs, which need `follow = true` or a `format` of nginx or regex";
+    Err(keys.refuse(key, format!("`{key}` is for {logs}; set one of those, or remove it")))
+}
+
 pub(crate) fn source(keys: &Settings<'_>) -> Result<Origin, Flaw> {
     let read: SourceKeys = keys.read("a job that reads logs")?;
     let refuse = |message| Err(Flaw::new(message));

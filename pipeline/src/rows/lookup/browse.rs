@@ -29,7 +29,7 @@ pub struct Browse {
 }
 
 impl Browse {
-    pub const MAX_LIMIT: usize = 100;
+    const MAX_LIMIT: usize = 100;
 }
 
 /// A key, and the target table that has it.

@@ -1,9 +1,10 @@
 //! The live database, which may be locked or silent and must not keep anybody from the archive.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::rows::flow::Kin;
 use crate::rows::keeper::KeyRange;
@@ -50,13 +51,12 @@ impl Live {
         work: impl FnOnce(&SourceConfig) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let database = &self.source.database;
-        let stragglers = || STRAGGLERS.lock().unwrap_or_else(PoisonError::into_inner);
         let silent = |what: &str| {
             let cause = format!("the live database has not answered {what}");
             Error::new(ErrorKind::Unavailable, cause, "check that it is up and that no lock holds the job's tables")
         };
-        stragglers().retain(|(_, thread)| !thread.is_finished());
-        if stragglers().iter().filter(|(asked, _)| asked == database).count() >= MAX_STRAGGLERS {
+        STRAGGLERS.lock().retain(|(_, thread)| !thread.is_finished());
+        if STRAGGLERS.lock().iter().filter(|(asked, _)| asked == database).count() >= MAX_STRAGGLERS {
             return Err(silent("earlier lookups yet"));
         }
 
@@ -73,7 +73,7 @@ impl Live {
                     "report it with the node's log",
                 ));
             }
-            stragglers().push((database.clone(), thread));
+            STRAGGLERS.lock().push((database.clone(), thread));
             Err(silent(&format!("within {:.0?}", self.patience)))
         })
     }

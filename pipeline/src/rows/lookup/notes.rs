@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::files::{cannot, if_present};
-use crate::rows::flow::{Kin, matches};
+use crate::rows::flow::Kin;
+use crate::rows::pattern::matches_loosely;
 use crate::rows::schema::{Name, Table};
 use crate::rows::verify::{Outline, decode, encode};
 use crate::rows::{Flow, SourceConfig};
@@ -67,7 +68,8 @@ pub fn pass_notes(from: &Path, state: &Path) -> Result<()> {
 impl Note {
     /// Those about the tables that the job still names.
     pub(super) fn read_all(state: &Path, source: &SourceConfig) -> Result<Vec<Self>> {
-        let names = |patterns: &[String], note: &Self| patterns.iter().any(|pattern| matches(pattern, &note.root()));
+        let names =
+            |patterns: &[String], note: &Self| patterns.iter().any(|pattern| matches_loosely(pattern, &note.root()));
         Ok(read(state)?.into_iter().filter(|it| names(&source.tables, it) && !names(&source.exclude, it)).collect())
     }
 

@@ -11,7 +11,7 @@ use crate::rows::schema::{Name, Table};
 use crate::rows::store::{Feed, Parcel, Store};
 use crate::rows::terms::Terms;
 use crate::rows::value::Value;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 /// One or more parts of the same definition, one after another.
 pub(super) struct Load {
@@ -158,12 +158,11 @@ fn put_values<'a>(out: &mut Vec<u8>, key: impl Iterator<Item = Value<'a>>) {
             Value::Text(text) => text.as_bytes(),
             other => &other.to_tagged(),
         };
-        out.extend(bytes.len().to_be_bytes());
+        out.extend((bytes.len() as u64).to_be_bytes());
         out.extend(bytes);
     }
 }
 
 pub(super) fn short_hash(bytes: &[u8]) -> i64 {
-    let hash = blake3::hash(bytes);
-    i64::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+    i64::from_be_bytes(hash::prefix(bytes))
 }

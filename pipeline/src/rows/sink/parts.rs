@@ -11,7 +11,7 @@ use super::ledger::{LOADS, Ledger, REJECTS, STREAMS, integers, one_text, select,
 use super::quarantine::State;
 use crate::rows::store::Store;
 use crate::rows::value::Value::{Bytes as Blob, Int, Text};
-use crate::{Error, ErrorKind, Result, Writer};
+use crate::{Error, ErrorKind, Result, Writer, hash};
 
 /// The shard of the rows that are no parts, but [`Parts::note`]s.
 const NOTE: i64 = i64::MIN / 2;
@@ -35,7 +35,7 @@ pub(super) struct Parts<'a> {
 
 /// Of one of the job's rows that is no stream's.
 pub(super) fn row_id(writer: &Writer, name: &str) -> String {
-    blake3::hash(format!("{}/{}/{name}", writer.origin, writer.job).as_bytes()).to_hex()[..32].into()
+    hash::hex(format!("{}/{}/{name}", writer.origin, writer.job).as_bytes(), 32)
 }
 
 impl Parts<'_> {

@@ -79,7 +79,9 @@ impl Plan {
         hasher.update(self.key.as_bytes());
         for Field { source, slot, .. } in &self.route.fields {
             let data_type = match slot.data_type {
-                Some(Type { kind, size, scale, array }) => format!("{} {size:?} {scale} {array}", kind as u8),
+                Some(Type { kind, size, scale, array }) => {
+                    format!("{} {} {scale} {array}", kind as u8, size.map_or(-1, i64::from))
+                }
                 None => slot.declared.to_lowercase(),
             };
             hasher.update(format!("\0{}\0{data_type}", source.name).as_bytes());

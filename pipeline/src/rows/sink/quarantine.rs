@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
-use bytes::{Buf, BufMut};
-
 use super::RUN_AGAIN;
 use super::ledger::{REJECTS, exists, integers, select};
 use super::load::{key_hash, short_hash};
 use super::policy::{KEY_HASH, Plan};
 use super::sift::{Bin, RefusedRow};
 use crate::rows::batch::Rows;
+use crate::rows::packing::packed;
 use crate::rows::store::{ROW, Refusal, RefusalKind, Store};
 use crate::rows::terms::{OnError, Write};
 use crate::rows::unread::Unread;
@@ -73,7 +72,7 @@ impl Bin for Quarantine {
             definition: plan.source.encode(),
             terms: plan.terms.encode(),
             deleted: row.deleted,
-            values: encode_values(&row.values),
+            values: packed(row.values),
         };
         self.admit(store, plan, entry)
     }
@@ -100,7 +99,7 @@ impl Quarantine {
                 definition: Unread::table(plan.source.name.clone()).encode(),
                 terms: plan.terms.encode(),
                 deleted: false,
-                values: encode_values(&[Text(place), Text(cause), Value::from_text(text)]),
+                values: packed([Text(place), Text(cause), Value::from_text(text)]),
             };
             self.admit(store, plan, entry)
         })
@@ -123,7 +122,7 @@ impl Quarantine {
             definition: plan.source.encode(),
             terms: plan.terms.encode(),
             deleted: false,
-            values: encode_values(values),
+            values: packed(values.iter().copied()),
         };
         self.count(store, root, &entry)?;
         self.insert(store, State::Pending, &entry)
@@ -328,24 +327,6 @@ fn summarise(groups: &[(i64, String, String)]) -> String {
     if left_out > 0 { format!("{summary}; and {} more", rows(left_out)) } else { summary }
 }
 
-fn encode_values(values: &[Value<'_>]) -> Vec<u8> {
-    let mut out = Vec::new();
-    for tagged in values.iter().map(|value| value.to_tagged()) {
-        out.put_u32(tagged.len() as u32);
-        out.extend(tagged);
-    }
-    out
-}
-
-pub(super) fn decode_values(mut bytes: &[u8]) -> Option<Vec<Value<'_>>> {
-    let mut values = Vec::new();
-    while !bytes.is_empty() {
-        let length = bytes.try_get_u32().ok()? as usize;
-        values.push(Value::from_tagged(bytes.split_off(..length)?)?);
-    }
-    Some(values)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -365,8 +346,8 @@ mod tests {
         #[test]
         fn values_round_trip(text: String, bytes: Vec<u8>, integer: i64) {
             let row = vec![Value::Null, Text(&text), Blob(&bytes), Int(integer)];
-            let encoded = encode_values(&row);
-            prop_assert_eq!(decode_values(&encoded), Some(row));
+            let encoded = packed(row.iter().copied());
+            prop_assert_eq!(crate::rows::packing::unpack(&encoded), Some(row));
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 use super::ledger::{Ledger, REJECTS, select, unreadable};
 use super::policy::{DELETED, Plan, Policy};
 use super::publish::{Delivery, deliver};
-use super::quarantine::{State, decode_values};
+use super::quarantine::State;
 use super::sift::{Bin, RefusedRow, stage};
 use super::staging::Stagings;
 use super::{atomically, job_lock};
@@ -15,6 +15,7 @@ use crate::rows::batch::Operation;
 use crate::rows::connector::is_listed;
 use crate::rows::inbox::InboxConfig;
 use crate::rows::number::float_to_text;
+use crate::rows::packing::unpack;
 use crate::rows::pattern::Pattern;
 use crate::rows::reject::{Reject, RejectFilter, Retried};
 use crate::rows::schema::{Table, comma_separated};
@@ -51,7 +52,7 @@ pub(in crate::rows) fn list_rejects(
             let mut row = Json::Null;
             if with_rows {
                 let Some((deleted, values)) = read_row(store, id)? else { continue };
-                row = to_json(&table, deleted, &decode_values(&values).ok_or_else(unreadable)?);
+                row = to_json(&table, deleted, &unpack(&values).ok_or_else(unreadable)?);
             }
             each(Reject {
                 id: id.unsigned_abs(),
@@ -160,7 +161,7 @@ fn retry(store: &mut dyn Store, config: &InboxConfig, stagings: &mut Stagings, g
     let (mut tried, mut refused, mut staged) = (Vec::new(), StillRefused(Vec::new()), 0);
     for &Heading { id, .. } in group {
         let Some((deleted, values)) = read_row(store, id)? else { continue };
-        let values = decode_values(&values).filter(|values| values.len() == table.columns.len());
+        let values = unpack(&values).filter(|values| values.len() == table.columns.len());
         let cells = table.columns.iter().zip(values.ok_or_else(unreadable)?).map(|(column, value)| {
             let mut cells = CellsBuilder::new(column.data_type);
             cells.push(value);

@@ -11,7 +11,7 @@ use super::{atomically, job_lock};
 use crate::rows::schema::Name;
 use crate::rows::store::Store;
 use crate::rows::terms::Write;
-use crate::{Result, Writer};
+use crate::{Result, Writer, hash};
 
 /// A job that merges twice a second would otherwise create and drop tables as often.
 const MAX_SPARES: usize = 256;
@@ -32,7 +32,7 @@ pub(super) struct Stagings {
 impl Stagings {
     pub(super) fn new(writer: &Writer) -> Self {
         let lock = job_lock(writer);
-        let prefix = format!("_ferry_load_{}_", &blake3::hash(lock.as_bytes()).to_hex()[..16]);
+        let prefix = format!("_ferry_load_{}_", hash::hex(lock.as_bytes(), 16));
         let (stream, spares) = (writer.stream.clone(), HashMap::new());
         Self { lock, stream, prefix, spares, are_spares_checked: false, is_littered: false }
     }
@@ -54,9 +54,9 @@ impl Stagings {
             plan.route.staging = spare;
             return Ok(());
         }
-        let unique = blake3::hash(format!("{}/{first_row}", self.stream).as_bytes());
+        let unique = hash::hex(format!("{}/{first_row}", self.stream).as_bytes(), 16);
         let schema = store.staging_schema(&plan.route.target, plan.exists)?;
-        plan.route.staging = Name { schema, table: format!("{}{}", self.prefix, &unique.to_hex()[..16]) };
+        plan.route.staging = Name { schema, table: format!("{}{unique}", self.prefix) };
         store.create_staging(&plan.route)
     }
 

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 
 use super::collector::Collector;
 use super::plan::Planned;
-use crate::Result;
 use crate::rows::arrays::Layout;
 use crate::rows::config::SourceConfig;
 use crate::rows::reader::{Capture, Reader, Scan};
 use crate::rows::schema::{Name, Table};
 use crate::rows::value::Value;
+use crate::{Result, hash};
 
 pub(super) struct Log {
     pub capture: Box<dyn Capture>,
@@ -32,7 +32,7 @@ pub(super) struct Rounds {
 
 impl Log {
     pub(super) fn connect(config: &SourceConfig) -> Result<Self> {
-        let prefix = format!("_ferry_{}", short_hash(config.owner.as_bytes()));
+        let prefix = format!("_ferry_{}", hash::hex(config.owner.as_bytes(), 16));
         Ok(Self { capture: config.database.connector().capture(&prefix)?, prefix, changes_hands: config.changes_hands })
     }
 
@@ -176,9 +176,5 @@ fn tag(prefix: &str, table: &Table) -> String {
         identity.extend([0, column.data_type.kind as u8]);
         identity.extend(column.name.as_bytes());
     }
-    format!("{prefix}_{}", short_hash(&identity))
-}
-
-pub(super) fn short_hash(bytes: &[u8]) -> String {
-    hex::encode(&blake3::hash(bytes).as_bytes()[..8])
+    format!("{prefix}_{}", hash::hex(&identity, 16))
 }

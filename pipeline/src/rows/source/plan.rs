@@ -9,7 +9,7 @@ use crate::rows::arrays::Layout;
 use crate::rows::config::{Mode, SourceConfig};
 use crate::rows::reader::{Description, Reader, Scan, Syntax};
 use crate::rows::schema::{Column, Name, Table};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 pub(super) struct Plan {
     /// Parents come before their children.
@@ -46,7 +46,7 @@ impl Plan {
                     Planned { ends_unit: at + 1 == unit.len(), ..Planned::new(config, reader, &chosen[index])? };
                 fingerprint.update(&planned.table.encode()).update(&planned.chosen.scope.selection);
                 fingerprint.update(planned.source.from.as_bytes()).update(planned.filter.as_bytes());
-                fingerprint.update(format!("{:?}{}", planned.resume_key, planned.ends_unit).as_bytes());
+                fingerprint.update(&hash::of_settings(&(&planned.resume_key, planned.ends_unit)));
                 tables.push(planned);
             }
         }

@@ -12,7 +12,7 @@ use super::{cut_off, no_thread};
 use crate::Result;
 use crate::rows::arrays::Layout;
 use crate::rows::batch::Rows;
-use crate::rows::reader::{Dialect, Reader, Scan};
+use crate::rows::reader::{Dialect, Reader, Scan, Sort};
 use crate::rows::schema::comma_separated;
 use crate::rows::value::Value;
 
@@ -156,7 +156,7 @@ pub(super) fn stride(
     let (source, mut found) = (&planned.source, None);
     let layouts: Vec<_> = source.table.key_columns().map(|column| Layout::of(column.data_type)).collect();
     let key = comma_separated(source.table.key.iter().map(|&index| source.outputs[index].clone()));
-    let order = comma_separated(source.order.iter().map(|sort| format!("{}{}", sort.column, sort.collate)));
+    let order = Sort::list(&source.order);
     let rest = condition(&Lane { after: after.cloned(), until: None }, planned, reader.dialect());
     let sql = format!("SELECT {key} FROM {} WHERE {rest} ORDER BY {order} LIMIT 1 OFFSET {}", source.from, rows - 1);
     reader.query(planned.name(), &sql, &layouts, &mut |row| {

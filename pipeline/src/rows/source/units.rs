@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::rows::graph::explore;
 use crate::rows::reader::Reference;
 use crate::rows::schema::Name;
 
@@ -17,9 +18,9 @@ pub(super) fn arrange(names: &[&Name], references: &[Reference]) -> Vec<Vec<usiz
     let (mut grouped, mut placed) = (vec![false; names.len()], vec![false; names.len()]);
     let mut units: Vec<Vec<usize>> = Vec::new();
     for table in 0..names.len() {
-        let mut family = reach(table, &linked, &mut grouped);
+        let mut family = explore(&linked, table, &mut grouped);
         family.sort_unstable();
-        let family: Vec<_> = family.into_iter().flat_map(|table| reach(table, &parents, &mut placed)).collect();
+        let family: Vec<_> = family.into_iter().flat_map(|table| explore(&parents, table, &mut placed)).collect();
         match units.last_mut() {
             Some(unit) if family.is_empty() || unit.len() + family.len() <= MAX_TABLES => unit.extend(family),
             _ => units.push(family),
@@ -31,7 +32,7 @@ pub(super) fn arrange(names: &[&Name], references: &[Reference]) -> Vec<Vec<usiz
 /// Indexes into `names`: those in `tables`, and all that foreign keys link to them, however indirectly.
 pub(super) fn relatives(names: &[&Name], references: &[Reference], tables: impl Iterator<Item = usize>) -> Vec<usize> {
     let ((_, linked), mut visited) = (edges(names, references), vec![false; names.len()]);
-    tables.flat_map(|table| reach(table, &linked, &mut visited)).collect()
+    tables.flat_map(|table| explore(&linked, table, &mut visited)).collect()
 }
 
 /// For each table its parents, and its parents and children.
@@ -46,25 +47,6 @@ fn edges(names: &[&Name], references: &[Reference]) -> (Vec<Vec<usize>>, Vec<Vec
         }
     }
     (parents, linked)
-}
-
-/// The tables not yet visited that `edges` lead to from `start`, each after those that it leads to.
-fn reach(start: usize, edges: &[Vec<usize>], visited: &mut [bool]) -> Vec<usize> {
-    let (mut path, mut order) = (Vec::new(), Vec::new());
-    let mut is_new = |table: usize| !std::mem::replace(&mut visited[table], true);
-    if is_new(start) {
-        path.push((start, edges[start].iter()));
-    }
-    while let Some((table, rest)) = path.last_mut() {
-        match rest.find(|&&next| is_new(next)) {
-            Some(&next) => path.push((next, edges[next].iter())),
-            None => {
-                order.push(*table);
-                path.pop();
-            }
-        }
-    }
-    order
 }
 
 #[cfg(test)]

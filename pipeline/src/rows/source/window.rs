@@ -17,7 +17,7 @@ use crate::rows::arrays::Layout;
 use crate::rows::reader::{Dialect, Reader};
 use crate::rows::schema::{Column, Kind, Name};
 use crate::rows::value::Value;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 pub(super) const MAX_SEEN: usize = 500_000;
 
@@ -220,8 +220,6 @@ impl Sieve {
             self.bytes.extend(word.to_be_bytes());
             self.bytes.extend(body);
         }
-        let mut short = [0; 8];
-        short.copy_from_slice(&blake3::hash(&self.bytes).as_bytes()[..8]);
-        u64::from_be_bytes(short)
+        u64::from_be_bytes(hash::prefix(&self.bytes))
     }
 }

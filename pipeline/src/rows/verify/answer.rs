@@ -5,7 +5,7 @@ use super::question::{Entry, Outlook, Question, Ranges, Subject, Summary, decode
 use super::sums::{Sums, range_of};
 use crate::rows::batch::Rows;
 use crate::rows::keeper::Keeper;
-use crate::rows::schema::Name;
+use crate::rows::pattern::exact_pattern;
 use crate::rows::value::Value;
 use crate::rows::{InboxConfig, SourceConfig};
 use crate::{Batch, Error, ErrorKind, Finding, Pass, Result, Writer};
@@ -48,6 +48,7 @@ fn appraise(keeper: &dyn Keeper, asker: &Writer, subjects: Vec<Subject>) -> Resu
 
 impl InboxConfig {
     /// Answers a question from `asker`, whose `stream` and `epoch` do not matter. It writes nothing.
+    #[doc(hidden)]
     pub fn answer(&self, asker: &Writer, question: &[u8]) -> Result<Vec<u8>> {
         match decode(question)? {
             Question::Sum(subjects) if self.read_back => {
@@ -126,13 +127,4 @@ impl InboxConfig {
         }
         Ok(Ok(forms))
     }
-}
-
-fn exact_pattern(name: &Name) -> String {
-    let escape = |part: &String| {
-        let escape =
-            |it: char| if it.is_ascii_punctuation() && !"_.".contains(it) { format!("\\{it}") } else { it.into() };
-        part.chars().map(escape).collect::<String>()
-    };
-    name.schema.iter().chain([&name.table]).map(escape).collect::<Vec<_>>().join(".")
 }

@@ -5,8 +5,10 @@ use std::io::Write;
 
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use crate::hash;
 use crate::rows::batch::Rows;
 use crate::rows::moment::Clock;
 use crate::rows::number::{Digits, float_to_text, trim_fraction};
@@ -128,14 +130,14 @@ fn json(raw: &RawValue, depth: usize) -> Option<String> {
     Some(match text.bytes().next()? {
         b'{' => {
             let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-            let member = |(name, value)| Some(format!("{name:?}:{}", json(value, depth + 1)?));
+            let member = |(name, value)| Some(format!("{}:{}", Json::String(name), json(value, depth + 1)?));
             format!("{{{}}}", join(members.into_iter().map(member).collect())?)
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
             format!("[{}]", join(items.into_iter().map(|item| json(item, depth + 1)).collect())?)
         }
-        b'"' => format!("{:?}", serde_json::from_str::<String>(text).ok()?),
+        b'"' => Json::String(serde_json::from_str(text).ok()?).to_string(),
         b't' | b'f' | b'n' => text.to_owned(),
         _ if text.contains(['e', 'E']) => number(&text.parse::<f64>().ok()?.to_string()).to_owned(),
         _ => number(text).to_owned(),
@@ -193,8 +195,7 @@ fn hash<'a>(spelled: &mut Vec<u8>, values: impl Iterator<Item = (Form, Value<'a>
         let length = if value == Value::Null { u32::MAX } else { (spelled.len() - start) as u32 };
         spelled.extend(length.to_be_bytes());
     }
-    let hash = blake3::hash(spelled);
-    u64::from_be_bytes(std::array::from_fn(|at| hash.as_bytes()[at]))
+    u64::from_be_bytes(hash::prefix(spelled))
 }
 
 #[cfg(test)]
@@ -226,6 +227,12 @@ mod tests {
         ] {
             assert_eq!(spelled(form, a), spelled(form, b), "{a:?} and {b:?}");
         }
+    }
+
+    #[test]
+    fn json_is_spelled_without_the_compilers_tables_of_unicode() {
+        let spelling = spelled(Form::Json, Text(r#"{"\u0301": "\u200b\u0001"}"#));
+        assert_eq!(spelling, "{\"\u{301}\":\"\u{200b}\\u0001\"}".as_bytes());
     }
 
     #[test]

@@ -114,6 +114,10 @@ impl Source for Mender {
     fn interrupter(&self) -> Option<crate::Interrupter> {
         self.snapshot.interrupter()
     }
+
+    fn halt(&mut self) {
+        self.snapshot.halt();
+    }
 }
 
 impl Mender {

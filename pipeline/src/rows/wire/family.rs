@@ -2,13 +2,12 @@
 
 use bytes::{BufMut, Bytes};
 
-use super::{Fields, malformed, put_blob};
+use super::{Fields, malformed, put_blob, put_name};
 use crate::Result;
 use crate::rows::family::{Child, Family};
-use crate::rows::schema::Name;
 
 impl Family {
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(in crate::rows) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_name(&mut out, &self.root);
         out.put_u16(self.children.len() as u16);
@@ -23,13 +22,13 @@ impl Family {
 
     pub(super) fn decode(bytes: Bytes) -> Result<Self> {
         let mut fields = Fields(bytes);
-        let mut family = Self::of(name(&mut fields)?);
+        let mut family = Self::of(fields.name()?);
         let children = fields.count()?;
         if children >= Self::MAX_TABLES {
             return Err(malformed("has a family of too many tables"));
         }
         for earlier in 0..children {
-            let (name, parent) = (name(&mut fields)?, fields.count()?);
+            let (name, parent) = (fields.name()?, fields.count()?);
             let on = (0..fields.count()?).map(|_| Ok((fields.text()?, fields.text()?))).collect::<Result<Vec<_>>>()?;
             if parent > earlier || on.is_empty() || family.place_of(&name).is_some() {
                 return Err(malformed("has tables that do not form a tree"));
@@ -40,21 +39,13 @@ impl Family {
     }
 }
 
-fn put_name(out: &mut Vec<u8>, name: &Name) {
-    put_blob(out, name.schema.as_deref().unwrap_or_default().as_bytes());
-    put_blob(out, name.table.as_bytes());
-}
-
-fn name(fields: &mut Fields) -> Result<Name> {
-    Ok(Name { schema: Some(fields.text()?).filter(|schema| !schema.is_empty()), table: fields.text()? })
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::sample::Index;
 
     use super::*;
+    use crate::rows::schema::Name;
     use crate::rows::terms::{Terms, Write};
 
     fn terms(family: Family) -> Terms {

@@ -1,8 +1,7 @@
 //! The bytes of a batch of rows. `docs/tables.md` specifies them.
 //!
-//! A batch is a series of records, each a tag, a length and a body. That is the room for what changes will need:
-//! operations, old keys, absent columns, transaction ends and generations each get a tag. A node refuses a tag that it
-//! does not know, unless the tag says that it may be skipped.
+//! A batch is a series of records, each a tag, a length and a body. A node refuses a tag that it does not know,
+//! unless the tag says that it may be skipped.
 
 mod family;
 mod ipc;
@@ -17,7 +16,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 
 use super::batch::{Digest, RowBatch, Rows};
-use super::schema::Table;
+use super::schema::{Name, Table};
 use super::terms::Terms;
 use crate::{Batch, Error, ErrorKind, Result};
 
@@ -105,6 +104,11 @@ fn put_blob(out: &mut Vec<u8>, blob: &[u8]) {
     out.put_slice(blob);
 }
 
+fn put_name(out: &mut Vec<u8>, name: &Name) {
+    put_blob(out, name.schema.as_deref().unwrap_or_default().as_bytes());
+    put_blob(out, name.table.as_bytes());
+}
+
 /// Reads big-endian fields. What follows the last known field of a body is ignored, so that bodies can grow.
 struct Fields(Bytes);
 
@@ -134,6 +138,10 @@ impl Fields {
 
     fn text(&mut self) -> Result<String> {
         String::from_utf8(self.blob()?.to_vec()).map_err(|_| malformed("has a name that is not UTF-8"))
+    }
+
+    fn name(&mut self) -> Result<Name> {
+        Ok(Name { schema: Some(self.text()?).filter(|schema| !schema.is_empty()), table: self.text()? })
     }
 
     fn digest(&mut self) -> Result<Digest> {

@@ -2,9 +2,9 @@
 
 use bytes::{BufMut, Bytes};
 
-use super::{Fields, malformed, newer, put_blob};
+use super::{Fields, malformed, newer, put_blob, put_name};
 use crate::Result;
-use crate::rows::schema::{Column, Kind, MAX_COLUMNS, Name, Table, Type};
+use crate::rows::schema::{Column, Kind, MAX_COLUMNS, Table, Type};
 
 const NULLABLE: u8 = 1;
 const LOOSE: u8 = 2;
@@ -15,8 +15,7 @@ impl Table {
     /// The table must be valid, which bounds its counts.
     pub(in crate::rows) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        put_blob(&mut out, self.name.schema.as_deref().unwrap_or_default().as_bytes());
-        put_blob(&mut out, self.name.table.as_bytes());
+        put_name(&mut out, &self.name);
         out.put_u16(self.columns.len() as u16);
         self.columns.iter().for_each(|column| put_blob(&mut out, &encode_column(column)));
         out.put_u16(self.key.len() as u16);
@@ -27,7 +26,7 @@ impl Table {
 
     pub(in crate::rows) fn decode(bytes: Bytes) -> Result<Self> {
         let mut fields = Fields(bytes);
-        let name = Name { schema: Some(fields.text()?).filter(|schema| !schema.is_empty()), table: fields.text()? };
+        let name = fields.name()?;
         let width = fields.count()?;
         if width > MAX_COLUMNS {
             return Err(malformed("has too many columns"));

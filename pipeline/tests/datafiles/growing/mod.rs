@@ -7,7 +7,8 @@ mod rotation;
 use std::fs::{self, File};
 use std::io::Write;
 
-use ferry_pipeline::rows::{Export, Format, LogSource, Syntax};
+use ferry_pipeline::rows::{Export, Format};
+use ferry_pipeline::testing::{LogSource, Syntax};
 use ferry_pipeline::{Batch, Cursor, Pass, Remark, Source};
 use serde_json::Value;
 

@@ -13,15 +13,13 @@ use super::UTC;
 use super::arithmetic::strict_cast;
 use crate::Result;
 use crate::rows::arrays::{Cells, CellsBuilder, Layout};
-use crate::rows::flow::cast::{to_boolean, type_name};
+use crate::rows::flow::cast::type_name;
 use crate::rows::flow::edit::text_of;
 use crate::rows::flow::moment::{self, DAY};
 use crate::rows::flow::site::bad_value;
-use crate::rows::number::{Digits, to_float, to_integer, trim_fraction};
+use crate::rows::number::{Digits, to_boolean, to_float, to_integer, trim_fraction};
 use crate::rows::schema::{Column, Kind, Table, Type};
-use crate::rows::value::{Misfit, Value};
-
-type Fit<T> = std::result::Result<T, Misfit>;
+use crate::rows::value::{Fit, Misfit, Value};
 
 pub(super) const MAX_DIGITS: u8 = 76;
 pub(super) const OPEN_SCALE: i8 = 20;

@@ -9,12 +9,13 @@ use crate::rows::arrays::Layout;
 use crate::rows::family::{Record, Row, compare_keys};
 use crate::rows::inbox::InboxConfig;
 use crate::rows::keeper::Search;
+use crate::rows::packing::unpack;
 use crate::rows::reader::Reader;
 use crate::rows::schema::{Name, Table};
 use crate::rows::sink::ledger::{Ledger, unreadable};
 use crate::rows::sink::load::key_hash;
 use crate::rows::sink::policy::{Policy, scope};
-use crate::rows::sink::quarantine::{State, decode_values};
+use crate::rows::sink::quarantine::State;
 use crate::rows::value::Value;
 use crate::{Result, Writer};
 
@@ -99,7 +100,7 @@ fn add_set_aside(
     );
     reader.query(&name, &sql, &[Layout::Bytes; 2], &mut |found| {
         let [Value::Bytes(definition), Value::Bytes(values)] = *found else { return Err(unreadable()) };
-        let (then, values) = (Table::decode(Bytes::copy_from_slice(definition))?, decode_values(values));
+        let (then, values) = (Table::decode(Bytes::copy_from_slice(definition))?, unpack(values));
         let values = values.ok_or_else(unreadable)?;
         for (table, rows) in tables.iter().zip(&mut *rows).skip(1).filter(|(table, _)| table.name == then.name) {
             let value = |name| then.find_column(name).and_then(|index| values.get(index).copied());

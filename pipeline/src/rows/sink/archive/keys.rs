@@ -75,8 +75,7 @@ fn narrowed(root: &Stored<'_>, range: &KeyRange, limit: usize) -> Result<String>
             .push(format!("{column} >= {least}{collate} AND ({} OR {is_from})", dialect.is_after(&order, &from, true)));
     }
     conditions.extend((!to.is_empty()).then(|| dialect.is_after(&order, &to, false)));
-    let order: Vec<_> = order.iter().map(|sort| format!("{}{}", sort.column, sort.collate)).collect();
-    Ok(format!("{} ORDER BY {} LIMIT {limit}", conditions.join(" AND "), order.join(", ")))
+    Ok(format!("{} ORDER BY {} LIMIT {limit}", conditions.join(" AND "), Sort::list(&order)))
 }
 
 /// Whether the server can compare the column with this value of the source's as it is.

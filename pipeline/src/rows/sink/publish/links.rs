@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use super::Delivery;
-use super::order::parents_first;
 use super::sql::{Selection, orphaned, refers};
+use crate::rows::graph::parents_first;
 use crate::rows::pattern::Namespace;
 use crate::rows::schema::Name;
 use crate::rows::sink::ledger::exists;

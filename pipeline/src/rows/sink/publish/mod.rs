@@ -8,7 +8,6 @@
 
 mod keyless;
 mod links;
-mod order;
 mod records;
 mod settle;
 mod sql;

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 use super::lineage::Lineage;
-use crate::Result;
 use crate::rows::arrays::Layout;
 use crate::rows::packing::{pack, packed_values};
 use crate::rows::reader::Reader;
 use crate::rows::schema::comma_separated;
 use crate::rows::value::Value;
+use crate::{Result, hash};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Size {
@@ -158,8 +158,7 @@ impl Haul {
         let start = packed.len();
         pack(row.iter().copied(), packed);
         rows.push((owner, packed.len()));
-        let hash = *blake3::hash(&packed[start..]).as_bytes();
-        let hash = u128::from_le_bytes(std::array::from_fn(|at| hash[at]));
+        let hash = u128::from_le_bytes(hash::prefix(&packed[start..]));
         // The factor tells a row from the same values in another table.
         let digest = &mut self.entries[owner].digest;
         *digest = digest.wrapping_add(hash.wrapping_mul(2 * place as u128 + 1));

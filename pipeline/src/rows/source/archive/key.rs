@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::rows::packing::{pack, packed_values};
+use crate::rows::packing::{packed, packed_values};
 use crate::rows::value::Value;
 
 /// The values of a key or of a link. The ledger keeps them, so their form must not change.
@@ -11,9 +11,7 @@ pub(super) struct Key(pub Vec<u8>);
 
 impl Key {
     pub(super) fn new<'a>(values: impl IntoIterator<Item = Value<'a>>) -> Self {
-        let mut bytes = Vec::with_capacity(16);
-        pack(values, &mut bytes);
-        Self(bytes)
+        Self(packed(values))
     }
 
     pub(super) fn of(row: &[Value<'_>], columns: &[usize]) -> Self {

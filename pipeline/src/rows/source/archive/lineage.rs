@@ -7,14 +7,14 @@ use super::key::Key;
 use super::marks::Keyspace;
 use super::period::Split;
 use super::roster::{Roster, label, refuse};
-use crate::Result;
 use crate::rows::config::{Mode, SourceConfig};
 use crate::rows::editor::ForeignKey;
 use crate::rows::family::Family;
 use crate::rows::reader::{Dialect, Reader, Sort, Syntax};
-use crate::rows::schema::{Column, Table, comma_separated};
+use crate::rows::schema::{Column, Table};
 use crate::rows::source::plan::{Planned, find_columns};
 use crate::rows::store::Link;
+use crate::{Result, hash};
 
 pub(super) struct Lineage {
     pub family: Arc<Family>,
@@ -82,7 +82,7 @@ impl Lineage {
         let (root, archiving) = (&members[0], &config.archiving);
         let split = archiving.split.as_ref().map(|(column, by)| Split::new(dialect, root.table(), column, by));
         let mut fingerprint = blake3::Hasher::new();
-        fingerprint.update(format!("{family:?} {:?} {}", archiving.split, archiving.gathered).as_bytes());
+        fingerprint.update(&family.encode()).update(&hash::of_settings(&(&archiving.split, archiving.gathered)));
         for member in &members {
             fingerprint.update(&member.table().encode());
         }
@@ -170,8 +170,7 @@ impl Member {
 
 /// Ends a `SELECT` of the first rows in `order`.
 pub(super) fn first(order: &[Sort], count: usize) -> String {
-    let order = comma_separated(order.iter().map(|sort| format!("{}{}", sort.column, sort.collate)));
-    format!(" ORDER BY {order} LIMIT {count}")
+    format!(" ORDER BY {} LIMIT {count}", Sort::list(order))
 }
 
 pub(super) fn find(dialect: &dyn Dialect, table: &Table, setting: &str, names: &[String]) -> Result<Vec<usize>> {

@@ -28,14 +28,13 @@ use parking_lot::Mutex;
 use session::{Session, Signals};
 
 use super::cursor::Place;
-use super::log::short_hash;
 use super::plan::Planned;
 use super::{Event, cut_off, no_thread};
 use crate::rows::batch::Estimate;
 use crate::rows::changelog::ChangeLog;
 use crate::rows::config::{Mode, SourceConfig};
 use crate::rows::reader::Canceller;
-use crate::{Batch, Cursor, Error, ErrorKind, Finding, Interrupter, Pass, Remark, Result, Source, Tally};
+use crate::{Batch, Cursor, Error, ErrorKind, Finding, Interrupter, Pass, Remark, Result, Source, Tally, hash};
 
 pub(in crate::rows) struct Replica {
     config: SourceConfig,
@@ -207,7 +206,7 @@ impl Drop for Replica {
 fn try_connect(config: &SourceConfig) -> Result<Option<Box<dyn ChangeLog>>> {
     let connector = config.database.connector();
     let owner = format!("{}\0{}", config.owner, connector.name());
-    connector.change_log(&format!("_ferry_{}", short_hash(owner.as_bytes())))
+    connector.change_log(&format!("_ferry_{}", hash::hex(owner.as_bytes(), 16)))
 }
 
 fn connect(config: &SourceConfig) -> Result<Box<dyn ChangeLog>> {

@@ -16,7 +16,7 @@ pub(super) fn parents_first(parents: &[Vec<usize>]) -> Vec<Vec<usize>> {
 }
 
 /// The unseen nodes that `start` leads to, each after those that it leads to.
-fn explore(edges: &[Vec<usize>], start: usize, seen: &mut [bool]) -> Vec<usize> {
+pub(super) fn explore(edges: &[Vec<usize>], start: usize, seen: &mut [bool]) -> Vec<usize> {
     let (mut finished, mut path) = (Vec::new(), Vec::new());
     if !std::mem::replace(&mut seen[start], true) {
         path.push((start, edges[start].iter()));
