@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use ferry_monitor::testing::{address_of, listening_on};
 use ferry_monitor::{Access, Actor, Config, Monitor, Role};
 use ferry_protocol::StreamId;
 use ferry_protocol::monitor::{
@@ -32,10 +33,10 @@ struct Network(Routes);
 impl Crowd {
     /// The nodes go on beating until the process ends.
     pub(crate) fn gather(runtime: &Runtime, folder: &Path, nodes: usize, lines: u64) -> Result<Self> {
-        let config = Config { listen: ([127, 0, 0, 1], crate::free_port()?).into(), ..Config::default() };
+        let config = listening_on(([127, 0, 0, 1], crate::free_port()?).into(), Config::default());
         let (monitor, network) = (Monitor::open(folder, config.clone())?, Arc::new(Network::of(nodes)));
         runtime.spawn(Arc::clone(&monitor).serve(network.clone(), std::future::pending()));
-        runtime.block_on(monitor.address());
+        runtime.block_on(address_of(&monitor));
 
         let names = &network.0.nodes;
         let began = Timestamp::now() - HISTORY;

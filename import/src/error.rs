@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
 pub struct Error {
-    pub path: PathBuf,
-    pub problem: Problem,
+    pub(crate) path: PathBuf,
+    pub(crate) problem: Problem,
 }
 
 /// None of these quotes the file, which may hold passwords.

@@ -18,7 +18,8 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use error::{Error, Problem};
+pub use error::Error;
+use error::Problem;
 use plan::Plan;
 use variables::{Spelling, Variables};
 
@@ -63,4 +64,14 @@ pub fn import(path: &Path, options: &Options) -> Result<Vec<Imported>, Error> {
         plan.findings.note("--key is not used, since Kettle's steps name their own");
     }
     Ok(plan.finish(path, options))
+}
+
+/// For integration tests.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::error::Problem;
+
+    pub fn problem_of(error: crate::Error) -> Problem {
+        error.problem
+    }
 }

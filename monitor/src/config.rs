@@ -21,26 +21,26 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where browsers find the page, if not at `listen`.
     #[serde(deserialize_with = "origin")]
-    pub url: Option<Url>,
+    pub(crate) url: Option<Url>,
     /// PEM files, from the node's folder.
-    pub certificate: Option<PathBuf>,
-    pub key: Option<PathBuf>,
+    pub(crate) certificate: Option<PathBuf>,
+    pub(crate) key: Option<PathBuf>,
     /// A proxy on this machine names each caller in `X-Forwarded-For`.
-    pub behind_proxy: bool,
+    pub(crate) behind_proxy: bool,
     /// For runs, logs and charts.
     #[serde(deserialize_with = "span")]
-    pub keep: Duration,
+    pub(crate) keep: Duration,
     #[serde(deserialize_with = "span")]
-    pub keep_audit: Duration,
-    pub max_log_lines: u32,
+    pub(crate) keep_audit: Duration,
+    pub(crate) max_log_lines: u32,
     #[serde(deserialize_with = "span")]
-    pub silent_after: Duration,
+    pub(crate) silent_after: Duration,
     #[serde(deserialize_with = "span")]
-    pub session_lifetime: Duration,
+    pub(crate) session_lifetime: Duration,
     #[serde(deserialize_with = "span")]
-    pub command_lifetime: Duration,
-    pub alerts: Vec<crate::alerts::Channel>,
-    pub alerting: crate::alerts::Settings,
+    pub(crate) command_lifetime: Duration,
+    pub(crate) alerts: Vec<crate::alerts::Channel>,
+    pub(crate) alerting: crate::alerts::Settings,
 }
 
 impl Default for Config {

@@ -69,7 +69,7 @@ impl Error {
         self.status.is_client_error()
     }
 
-    pub fn problem(&self) -> &Problem {
+    pub(crate) fn problem(&self) -> &Problem {
         &self.problem
     }
 }

@@ -96,17 +96,6 @@ impl Monitor {
         }
     }
 
-    /// Where it listens, once it does.
-    pub async fn address(&self) -> std::net::SocketAddr {
-        let mut addresses = self.address.subscribe();
-        loop {
-            if let Some(address) = *addresses.borrow_and_update() {
-                return address;
-            }
-            let _ = addresses.changed().await;
-        }
-    }
-
     pub(crate) fn config(&self) -> Arc<Config> {
         Arc::clone(&self.config.borrow())
     }

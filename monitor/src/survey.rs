@@ -11,7 +11,8 @@ use crate::api::views::{
     Health, JobCounts, JobState, JobSummary, LinkCounts, LinkSummary, NodeCounts, NodeSummary, Overview, Point, Totals,
 };
 use crate::api::{List, Prepared};
-use crate::store::{Node, Store, clip, series};
+use crate::store::{Node, Store, series};
+use crate::text::clip;
 use crate::{Config, Result, cluster};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -255,7 +256,5 @@ fn total(numbers: impl Iterator<Item = u64>) -> u64 {
 }
 
 fn word(text: &str) -> String {
-    let mut word = text.to_owned();
-    clip(&mut word, LONGEST_WORD);
-    word
+    clip(text, LONGEST_WORD).into_owned()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ferry_protocol::stream::MessageTooLarge;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -216,10 +216,9 @@ impl Incoming {
     fn unpack(&mut self) -> Result<bool, UnpackError> {
         let (start, most) =
             (self.unpacker.next_packet(), BYTES_PER_READ / self.hub.terms().network.packet_size.bytes());
-        let count =
-            self.hub.lock().switch.receiver(self.inbound).map_or(0, |receiver| {
-                (start..).take(most).take_while(|&sequence| receiver.holds(sequence)).count() as u64
-            });
+        let count = self.hub.lock().switch.receiver(self.inbound).map_or(0, |receiver| {
+            (start..u64::MAX).take(most).take_while(|&sequence| receiver.holds(sequence)).count() as u64
+        });
         if count == 0 {
             return Ok(false);
         }

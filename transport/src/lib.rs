@@ -28,14 +28,15 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use error::{Error, Result};
+pub use error::Error;
 pub use incoming::{Incoming, Next};
 pub use network::{Link, LinkFolder, Member, Network, Retention, Window};
 pub use one_way::{Arriving, Departed};
 pub use outgoing::{Breach, Outgoing, Standing, Valve, Writer};
 pub use spool::{Commit, MAX_CURSOR};
-pub use status::{LinkStatus, Queue, Status, spell_hash};
+pub use status::{LinkStatus, Status, spell_hash};
 
+use error::Result;
 use hub::Hub;
 use network::Terms;
 use positions::Positions;

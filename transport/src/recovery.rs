@@ -70,7 +70,7 @@ fn reopen(hub: &Arc<Hub>, inbound: Inbound, depot: &Depot) {
         label
     });
     let reopened = hub.update(|state, now| {
-        let receiver = state.switch.open_receiver(inbound, &label?)?;
+        let receiver = state.switch.open_receiver(Lane::BULK, inbound, &label?)?;
         stored.into_iter().for_each(|packets| receiver.handle_spooled(now, packets));
         Some(())
     });

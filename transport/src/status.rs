@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ferry_protocol::NodeId;
-use ferry_protocol::monitor::Direction;
+use ferry_protocol::monitor::{Direction, Queue};
 use ferry_protocol::wire::Lane;
 use serde::{Deserialize, Serialize};
 
@@ -36,20 +36,6 @@ pub struct LinkStatus {
     pub routes_hash: Option<String>,
     pub sent: u64,
     pub received: u64,
-}
-
-/// What this node holds of all streams from one node to another.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Queue {
-    pub origin: String,
-    pub destination: String,
-    /// Not yet sent on, or not yet taken by the inbox.
-    pub waiting: u64,
-    /// This node's own, now with later hops, and kept until the destination confirms it.
-    pub unconfirmed: u64,
-    pub next_hop: Option<String>,
-    /// Whether every link on the way is up.
-    pub reachable: bool,
 }
 
 pub(crate) fn snapshot(hub: &Hub) -> Status {

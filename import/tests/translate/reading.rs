@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use ferry_import::{Imported, Options, Problem};
+use ferry_import::testing::{Problem, problem_of};
+use ferry_import::{Imported, Options};
 
 use crate::{example, import_with, only, options};
 
@@ -13,7 +14,7 @@ fn body(name: &str, bytes: &[u8]) -> String {
 }
 
 fn problem(bytes: &[u8]) -> Problem {
-    import_with(&[("old.json", bytes)], &options()).unwrap_err().problem
+    problem_of(import_with(&[("old.json", bytes)], &options()).unwrap_err())
 }
 
 #[test]

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{Actor, Via};
 use crate::Result;
 use crate::database::{now, time};
-use crate::store::clip;
+use crate::text::clip;
 
 const TEXT_SIZE: usize = 1000;
 
@@ -67,7 +67,8 @@ impl Deed {
     pub(crate) fn log(self, writer: &Connection, actor: &Actor) -> Result<i64> {
         let mut insert = writer.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         let (via, outcome, address) = (word(actor.via)?, word(self.outcome)?, actor.address.map(|it| it.to_string()));
-        let [action, subject, detail] = [self.action, self.subject, self.detail].map(clipped);
+        let [action, subject, detail] =
+            [self.action, self.subject, self.detail].map(|text| clip(&text, TEXT_SIZE).into_owned());
         Ok(insert.insert((now(), &actor.name, via, address, action, subject, outcome, detail))?)
     }
 }
@@ -75,7 +76,7 @@ impl Deed {
 /// Completes the entry of a command that was sent.
 pub(crate) fn conclude(writer: &Connection, entry: i64, outcome: AuditOutcome, detail: String) -> Result<()> {
     let mut update = writer.prepare_cached("UPDATE audit SET outcome = ?, detail = ? WHERE id = ?")?;
-    update.execute((word(outcome)?, clipped(detail), entry))?;
+    update.execute((word(outcome)?, &*clip(&detail, TEXT_SIZE), entry))?;
     Ok(())
 }
 
@@ -104,11 +105,6 @@ pub(crate) fn remove_old(writer: &Connection, horizon: i64, most: u32) -> Result
     let mut delete = writer
         .prepare_cached("DELETE FROM audit WHERE id IN (SELECT id FROM audit ORDER BY id LIMIT ?) AND time < ?")?;
     Ok(delete.execute((most, horizon))?)
-}
-
-fn clipped(mut text: String) -> String {
-    clip(&mut text, TEXT_SIZE);
-    text
 }
 
 /// Variants are stored as the API spells them.

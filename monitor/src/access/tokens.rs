@@ -19,8 +19,8 @@ const SELECT: &str = "SELECT name, role, created, creator, expires, last_used FR
 pub struct Token {
     pub name: String,
     pub role: Role,
-    pub created: Timestamp,
-    pub creator: String,
+    pub(crate) created: Timestamp,
+    pub(crate) creator: String,
     pub expires: Option<Timestamp>,
     /// To within a few minutes.
     pub last_used: Option<Timestamp>,

@@ -22,7 +22,7 @@ pub struct User {
     pub role: Role,
     /// One who has none logs in with links.
     pub has_password: bool,
-    pub created: Timestamp,
+    pub(crate) created: Timestamp,
     pub last_login: Option<Timestamp>,
 }
 

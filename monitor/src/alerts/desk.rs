@@ -61,7 +61,7 @@ impl Desk {
         settings: &Settings,
     ) {
         self.rules.book.flap_window = settings.flap_window;
-        for Recorded { id, node, what, .. } in outcomes {
+        for Recorded { id, node, what } in outcomes {
             self.rules.handle_outcome(now, network, node, what);
             self.bookmark.cursor = *id;
             if settings.digest.is_some() {

@@ -5,8 +5,8 @@ use jiff::tz::TimeZone;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::message::{Body, Change, Message, Notice};
-use super::text::{clip, disarm, one_line};
 use super::{Alert, Language};
+use crate::text::{clip, disarm, one_line};
 
 /// Every message begins with it, so that a robot's keyword can be `Ferry`.
 const MARK: &str = "[Ferry]";

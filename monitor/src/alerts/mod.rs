@@ -23,7 +23,6 @@ mod records;
 mod rules;
 mod sender;
 mod template;
-mod text;
 mod words;
 
 use std::path::Path;
@@ -35,11 +34,11 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 
 pub(crate) use self::api::router;
-pub use self::config::{Channel, Settings};
+pub(crate) use self::config::{Channel, Settings};
 pub(crate) use self::config::{check, validate};
 use self::desk::Desk;
 pub(crate) use self::engine::run;
-pub use self::model::*;
+pub(crate) use self::model::*;
 use self::sender::Sender;
 use crate::changes::Topic;
 use crate::database::Database;

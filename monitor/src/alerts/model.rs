@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = AlertKind)]
-pub enum Kind {
+pub(crate) enum Kind {
     RunFailed,
     /// A destination refuses the job's data, or something else keeps it from running. Without a job, a worker is out
     /// of touch with its cluster.
@@ -36,55 +36,55 @@ impl Kind {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub(crate) enum Severity {
     #[default]
     Warning,
     Critical,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Alert {
-    pub id: u64,
-    pub kind: Kind,
+pub(crate) struct Alert {
+    pub(crate) id: u64,
+    pub(crate) kind: Kind,
     /// The worst that it has been.
-    pub severity: Severity,
-    pub node: String,
-    pub job: Option<String>,
+    pub(crate) severity: Severity,
+    pub(crate) node: String,
+    pub(crate) job: Option<String>,
     /// The inbox that has rejects or a gap, or the target that was verified.
-    pub subject: Option<String>,
-    pub cause: String,
-    pub remedy: String,
+    pub(crate) subject: Option<String>,
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
     /// The same in Chinese, except for what the node itself said.
-    pub zh: Problem,
+    pub(crate) zh: Problem,
     /// How often it has happened.
-    pub count: u64,
-    pub raised: Timestamp,
+    pub(crate) count: u64,
+    pub(crate) raised: Timestamp,
     /// When it last happened. For an event, this is by the node's clock, and may be long before `raised`.
-    pub happened: Timestamp,
+    pub(crate) happened: Timestamp,
     /// It came back soon after it ended, so this time it must stay away for a while.
-    pub is_flapping: bool,
-    pub acknowledged: Option<Acknowledgement>,
-    pub silenced_until: Option<Timestamp>,
+    pub(crate) is_flapping: bool,
+    pub(crate) acknowledged: Option<Acknowledgement>,
+    pub(crate) silenced_until: Option<Timestamp>,
     /// `None` while it is open.
-    pub resolved: Option<Resolution>,
+    pub(crate) resolved: Option<Resolution>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Acknowledgement {
-    pub by: String,
-    pub time: Timestamp,
+pub(crate) struct Acknowledgement {
+    pub(crate) by: String,
+    pub(crate) time: Timestamp,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Resolution {
-    pub time: Timestamp,
-    pub how: Ending,
+pub(crate) struct Resolution {
+    pub(crate) time: Timestamp,
+    pub(crate) how: Ending,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = AlertEnding)]
-pub enum Ending {
+pub(crate) enum Ending {
     Recovered,
     /// Its node, job or inbox is gone, or its rule was turned off.
     Removed,
@@ -94,15 +94,15 @@ pub enum Ending {
 
 /// Keeps alerts from being sent. They are still listed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Silence {
-    pub id: u64,
-    pub node: Option<String>,
-    pub job: Option<String>,
-    pub kind: Option<Kind>,
-    pub until: Timestamp,
-    pub comment: String,
-    pub by: String,
-    pub created: Timestamp,
+pub(crate) struct Silence {
+    pub(crate) id: u64,
+    pub(crate) node: Option<String>,
+    pub(crate) job: Option<String>,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) until: Timestamp,
+    pub(crate) comment: String,
+    pub(crate) by: String,
+    pub(crate) created: Timestamp,
 }
 
 impl Silence {
@@ -116,18 +116,18 @@ impl Silence {
 /// It covers every alert, unless narrowed.
 #[derive(Debug, Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewSilence {
-    pub node: Option<String>,
-    pub job: Option<String>,
-    pub kind: Option<Kind>,
-    pub until: Timestamp,
+pub(crate) struct NewSilence {
+    pub(crate) node: Option<String>,
+    pub(crate) job: Option<String>,
+    pub(crate) kind: Option<Kind>,
+    pub(crate) until: Timestamp,
     #[serde(default)]
-    pub comment: String,
+    pub(crate) comment: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum ChannelKind {
+pub(crate) enum ChannelKind {
     Webhook,
     Wecom,
     WecomApp,
@@ -154,7 +154,7 @@ impl ChannelKind {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = ChannelLanguage)]
-pub enum Language {
+pub(crate) enum Language {
     #[default]
     En,
     Zh,
@@ -162,42 +162,42 @@ pub enum Language {
 
 /// One `[[monitor.alerts]]`, without its address and secrets.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
-pub struct ChannelStatus {
+pub(crate) struct ChannelStatus {
     /// Its place in `node.toml`, from 0.
-    pub index: usize,
-    pub kind: ChannelKind,
-    pub name: Option<String>,
-    pub language: Language,
+    pub(crate) index: usize,
+    pub(crate) kind: ChannelKind,
+    pub(crate) name: Option<String>,
+    pub(crate) language: Language,
     /// Empty if it hears of all nodes.
-    pub nodes: Vec<String>,
+    pub(crate) nodes: Vec<String>,
     /// The least that it hears of.
-    pub severity: Severity,
+    pub(crate) severity: Severity,
     /// Alerts that are yet to be sent.
-    pub waiting: u64,
+    pub(crate) waiting: u64,
     /// Alerts that were refused, given up or crowded out.
-    pub lost: u64,
-    pub last_sent: Option<Timestamp>,
+    pub(crate) lost: u64,
+    pub(crate) last_sent: Option<Timestamp>,
     /// When it will try again.
-    pub retry_at: Option<Timestamp>,
+    pub(crate) retry_at: Option<Timestamp>,
     /// What went wrong the last time, until a message reaches everybody.
-    pub problem: Option<Problem>,
-    pub failing_since: Option<Timestamp>,
+    pub(crate) problem: Option<Problem>,
+    pub(crate) failing_since: Option<Timestamp>,
 }
 
 /// What the service said to a test message. With both set, some recipients have it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
-pub struct ChannelTest {
-    pub is_delivered: bool,
-    pub problem: Option<Problem>,
+pub(crate) struct ChannelTest {
+    pub(crate) is_delivered: bool,
+    pub(crate) problem: Option<Problem>,
 }
 
 /// Of the alerts that are open.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
 #[schema(as = AlertCounts)]
-pub struct Counts {
-    pub open: u64,
-    pub critical: u64,
+pub(crate) struct Counts {
+    pub(crate) open: u64,
+    pub(crate) critical: u64,
     /// Neither acknowledged nor silenced.
-    pub unattended: u64,
-    pub failing_channels: u64,
+    pub(crate) unattended: u64,
+    pub(crate) failing_channels: u64,
 }

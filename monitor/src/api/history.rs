@@ -89,7 +89,7 @@ async fn list_runs(
         let remedy = "choose applied, sent, failed or cancelled; runs under way are listed with their jobs";
         return Err(Error::invalid("no run ends in that state", remedy));
     }
-    let record = |Recorded { id, node, what, .. }| RunRecord { id, node, run: what };
+    let record = |Recorded { id, node, what }| RunRecord { id, node, run: what };
     list(&monitor, HistoryQuery { node, job, before, limit }, state, record).await
 }
 
@@ -102,7 +102,7 @@ async fn list_missed(
     _: Viewer,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<List<MissedRecord>>> {
-    list(&monitor, query, None, |Recorded { id, node, what, .. }| MissedRecord { id, node, missed: what }).await
+    list(&monitor, query, None, |Recorded { id, node, what }| MissedRecord { id, node, missed: what }).await
 }
 
 /// Comparisons of sources with their targets.
@@ -115,7 +115,7 @@ async fn list_verifications(
     _: Viewer,
     Query(query): Query<HistoryQuery>,
 ) -> Result<Json<List<VerificationRecord>>> {
-    let record = |Recorded { id, node, what, .. }| VerificationRecord { id, node, verification: what };
+    let record = |Recorded { id, node, what }| VerificationRecord { id, node, verification: what };
     list(&monitor, query, None, record).await
 }
 

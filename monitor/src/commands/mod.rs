@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferry_protocol::monitor::{Action, Answer, Command, Permission, Problem, Switchboard};
+use ferry_protocol::monitor::{Action, Answer, Command, Problem, Switchboard};
 use futures_util::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -213,15 +213,10 @@ impl Commands {
 
 /// The node decides for itself. This only spares the wait, and is no guard.
 pub(crate) fn check_permission(node: &Node, action: &Action) -> Result<()> {
-    let word = |permission| match permission {
-        Permission::View => "view",
-        Permission::Control => "control",
-        Permission::Edit => "edit",
-    };
     match node.heartbeat.as_ref().map(|heartbeat| heartbeat.monitor_may) {
         Some(allowed) if allowed < action.needs() => Err(Error::conflict(
-            format!("{} lets the monitor do no more than {}", node.name, word(allowed)),
-            format!("on {}, set monitor_may = \"{}\" in node.toml", node.name, word(action.needs())),
+            format!("{} lets the monitor do no more than {}", node.name, allowed.name()),
+            format!("on {}, set monitor_may = \"{}\" in node.toml", node.name, action.needs().name()),
         )),
         _ => Ok(()),
     }

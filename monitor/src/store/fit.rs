@@ -4,6 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::text::clip;
+
 /// Longer than any time or name of a variant, which must stay whole.
 const SHORTEST_TEXT: usize = 64;
 
@@ -30,21 +32,13 @@ pub(crate) fn fit<T: Serialize + DeserializeOwned>(value: T, size: usize) -> ser
 
 fn shorten(tree: &mut Value, longest: usize) {
     match tree {
-        Value::String(text) => clip(text, longest.max(SHORTEST_TEXT)),
+        Value::String(text) => *text = clip(text, longest.max(SHORTEST_TEXT)).into_owned(),
         Value::Array(items) => {
             items.truncate(longest);
             items.iter_mut().for_each(|item| shorten(item, longest));
         }
         Value::Object(fields) => fields.values_mut().for_each(|field| shorten(field, longest)),
         _ => {}
-    }
-}
-
-/// Keeps `text` within `size` bytes, and marks the cut.
-pub(crate) fn clip(text: &mut String, size: usize) {
-    if text.len() > size {
-        text.truncate(text.floor_char_boundary(size.saturating_sub('…'.len_utf8())));
-        text.push('…');
     }
 }
 

@@ -11,9 +11,10 @@ use rusqlite::Transaction;
 
 use super::gauges::combine;
 use super::series::Samples;
-use super::{Node, Outcome, Store, abridged, clip, fit, logs, outcomes, retention};
+use super::{Node, Outcome, Store, abridged, fit, logs, outcomes, retention};
 use crate::api::views::Point;
 use crate::changes::Topic;
+use crate::text::clip;
 use crate::{Config, Error, Result};
 
 const HEARTBEAT_SIZE: usize = 2 << 20;
@@ -222,7 +223,5 @@ impl<'a> Batch<'a> {
 
 /// Never empty, which in a series stands for all jobs.
 fn job_name(name: &str) -> String {
-    let mut name = if name.is_empty() { "?" } else { name }.to_owned();
-    clip(&mut name, NAME_SIZE);
-    name
+    clip(if name.is_empty() { "?" } else { name }, NAME_SIZE).into_owned()
 }

@@ -7,12 +7,12 @@ use ferry_protocol::monitor::{Level, LogLine};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row};
 
-use super::clip;
 use super::grams::{Terms, fold};
 use super::ingest::NAME_SIZE;
 use crate::Result;
 use crate::api::views::LogRecord;
 use crate::database::time;
+use crate::text::clip;
 
 const LINE_SIZE: usize = 4096;
 const INDEX_BATCH: i64 = 512;
@@ -57,12 +57,18 @@ impl<'a> Line<'a> {
     }
 }
 
-pub(super) fn insert(writer: &Connection, node: &str, mut line: LogLine, now: Timestamp) -> Result<()> {
-    clip(&mut line.text, LINE_SIZE);
-    line.job.iter_mut().for_each(|job| clip(job, NAME_SIZE));
+pub(super) fn insert(writer: &Connection, node: &str, line: LogLine, now: Timestamp) -> Result<()> {
+    let (job, text) = (line.job.as_ref().map(|job| clip(job, NAME_SIZE)), clip(&line.text, LINE_SIZE));
     let mut insert =
         writer.prepare_cached("INSERT INTO logs(node, job, level, time, received, text) VALUES (?, ?, ?, ?, ?, ?)")?;
-    insert.execute((node, line.job, line.level as u8, line.time.as_millisecond(), now.as_millisecond(), line.text))?;
+    insert.execute((
+        node,
+        job.as_deref(),
+        line.level as u8,
+        line.time.as_millisecond(),
+        now.as_millisecond(),
+        &*text,
+    ))?;
     Ok(())
 }
 

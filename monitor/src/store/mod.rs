@@ -24,7 +24,7 @@ use parking_lot::{Mutex, RwLock};
 use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::watch;
 
-pub(crate) use self::fit::{clip, fit};
+pub(crate) use self::fit::fit;
 use self::gauges::Gauges;
 pub(crate) use self::ingest::Parcel;
 pub(crate) use self::outcomes::{Outcome, Recorded};

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::fit;
 use crate::Result;
-use crate::database::{json, time};
+use crate::database::json;
 
 const SIZE: usize = 128 << 10;
 /// What a row takes besides its body, with its indexes.
@@ -24,8 +24,6 @@ pub(crate) enum Outcome {
 pub(crate) struct Recorded<T> {
     pub(crate) id: i64,
     pub(crate) node: String,
-    /// By the monitor's clock.
-    pub(crate) received: Timestamp,
     pub(crate) what: T,
 }
 
@@ -118,21 +116,21 @@ pub(crate) fn newest<T: Kind>(reader: &Connection, filter: &Filter, limit: usize
     }
     values.push(&limit);
     let mut select = reader.prepare_cached(&format!(
-        "SELECT id, node, received, body FROM outcomes INDEXED BY outcomes_by{}
+        "SELECT id, node, body FROM outcomes INDEXED BY outcomes_by{}
          WHERE kind = ? AND id < ? {conditions} ORDER BY id DESC LIMIT ?",
         if index.is_empty() { "_kind" } else { &index }
     ))?;
-    Ok(select.query_map(&*values, |row| recorded(row, json(row, 3)?))?.collect::<rusqlite::Result<_>>()?)
+    Ok(select.query_map(&*values, |row| recorded(row, json(row, 2)?))?.collect::<rusqlite::Result<_>>()?)
 }
 
 pub(super) fn after(reader: &Connection, cursor: i64, limit: usize) -> Result<Vec<Recorded<Outcome>>> {
-    let mut select = reader
-        .prepare_cached("SELECT id, node, received, body, kind FROM outcomes WHERE id > ? ORDER BY id LIMIT ?")?;
+    let mut select =
+        reader.prepare_cached("SELECT id, node, body, kind FROM outcomes WHERE id > ? ORDER BY id LIMIT ?")?;
     let rows = select.query_map((cursor, limit as i64), |row| {
-        let what = match row.get_ref(4)?.as_str()? {
-            Run::NAME => Outcome::Run(json(row, 3)?),
-            Missed::NAME => Outcome::Missed(json(row, 3)?),
-            _ => Outcome::Verified(json(row, 3)?),
+        let what = match row.get_ref(3)?.as_str()? {
+            Run::NAME => Outcome::Run(json(row, 2)?),
+            Missed::NAME => Outcome::Missed(json(row, 2)?),
+            _ => Outcome::Verified(json(row, 2)?),
         };
         recorded(row, what)
     })?;
@@ -140,5 +138,5 @@ pub(super) fn after(reader: &Connection, cursor: i64, limit: usize) -> Result<Ve
 }
 
 fn recorded<T>(row: &Row<'_>, what: T) -> rusqlite::Result<Recorded<T>> {
-    Ok(Recorded { id: row.get(0)?, node: row.get(1)?, received: time(row.get(2)?), what })
+    Ok(Recorded { id: row.get(0)?, node: row.get(1)?, what })
 }

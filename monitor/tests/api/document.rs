@@ -9,7 +9,7 @@ use crate::harness::{Ask, Site};
 
 /// Each operation's method, path, and least role, unless it is open.
 fn operations() -> Vec<(Method, String, Option<Role>)> {
-    let (document, mut operations) = (ferry_monitor::openapi(), Vec::new());
+    let (document, mut operations) = (ferry_monitor::testing::openapi(), Vec::new());
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
             let role = operation["security"][0]["token"][0].as_str().map(|role| role.parse().unwrap());
@@ -21,7 +21,7 @@ fn operations() -> Vec<(Method, String, Option<Role>)> {
 
 #[test]
 fn the_committed_document_is_current() {
-    let (path, document) = (concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json"), ferry_monitor::openapi());
+    let (path, document) = (concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json"), ferry_monitor::testing::openapi());
     let text = format!("{document:#}\n");
     if std::env::var_os("FERRY_BLESS").is_some() {
         std::fs::write(path, &text).unwrap();

@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use ferry_monitor::testing::address_of;
 use ferry_monitor::{Access, Actor, Config, Monitor, Password, Role};
 use ferry_protocol::StreamId;
 use ferry_protocol::monitor::{
@@ -101,7 +102,7 @@ impl Site {
         });
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         runtime.spawn(Arc::clone(&monitor).serve(Arc::clone(&network) as _, std::future::pending()));
-        let address = runtime.block_on(async { tokio::time::timeout(PATIENCE, monitor.address()).await }).unwrap();
+        let address = runtime.block_on(async { tokio::time::timeout(PATIENCE, address_of(&monitor)).await }).unwrap();
         let url = format!("{}://{address}", if settings.contains("certificate") { "https" } else { "http" });
         let access = Access::open(folder.path()).unwrap();
         Self { runtime, monitor, network, access, url, client: client().build().unwrap(), folder, tokens }

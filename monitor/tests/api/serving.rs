@@ -5,6 +5,7 @@ use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ferry_monitor::testing::listening_on;
 use ferry_monitor::{Config, Monitor, Role};
 use ferry_protocol::monitor::{Event, Heartbeat, Job, Link, LogLine, State};
 use ferry_test_servers::Certificates;
@@ -57,7 +58,7 @@ fn a_monitor_that_cannot_serve_safely_says_why() {
     assert!(fault("absent.key").contains("absent.key") && fault("client.key").contains("server.pem"));
 
     let folder = tempfile::tempdir().unwrap();
-    let open = |listen| Monitor::open(folder.path(), Config { listen, ..Config::default() });
+    let open = |listen| Monitor::open(folder.path(), listening_on(listen, Config::default()));
     assert!(open(([0, 0, 0, 0], 0).into()).err().unwrap().to_string().contains("needs TLS"));
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let serving =
@@ -71,7 +72,7 @@ fn turning_tls_on_closes_the_plain_port() {
     let (site, certificates) = (Site::start(""), Certificates::issue());
     let listen = site.url.trim_start_matches("http://").parse().unwrap();
     site.get("overview");
-    site.monitor.reconfigure(Config { listen, ..config(&tls(&certificates, "server.key")) });
+    site.monitor.reconfigure(listening_on(listen, config(&tls(&certificates, "server.key"))));
     wait_until_healthy(&trusting(&certificates), &format!("https://{listen}"));
     assert!(site.request(Method::GET, "/healthz").send().is_err());
 }

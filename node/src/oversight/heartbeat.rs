@@ -1,7 +1,7 @@
 //! The node's description of itself.
 
 use ferry_protocol::monitor::{self, Heartbeat};
-use ferry_transport::{LinkStatus, Queue};
+use ferry_transport::LinkStatus;
 use jiff::Timestamp;
 
 use super::stream::size;
@@ -53,7 +53,7 @@ pub(super) fn take(node: &Node, setup: &Setup) -> Heartbeat {
         spool_used: transport.spool_used,
         spool_capacity: transport.spool_capacity,
         links: transport.links.into_iter().map(link).collect(),
-        queues: transport.queues.into_iter().map(queue).collect(),
+        queues: transport.queues,
         unconfirmed: resend::list(&node.harbour.transport).into_iter().take(MAX_ONE_WAY_STREAMS).collect(),
         gaps: gaps::list(&node.harbour).into_iter().take(MAX_ONE_WAY_STREAMS).collect(),
         cluster: node.harbour.cluster.as_ref().map(|cluster| cluster.status()),
@@ -127,10 +127,6 @@ fn link(
 ) -> monitor::Link {
     let (problem, is_folder) = (problem.as_deref().map(tidy), folder.is_some());
     monitor::Link { neighbour, up, since, problem, sent, received, is_folder, direction }
-}
-
-fn queue(Queue { origin, destination, waiting, unconfirmed, next_hop, reachable }: Queue) -> monitor::Queue {
-    monitor::Queue { origin, destination, waiting, unconfirmed, next_hop, reachable }
 }
 
 fn inbox(node: &Node, name: &str, Inbox { allow, store, .. }: &Inbox) -> monitor::Inbox {

@@ -34,7 +34,7 @@ impl Cipher {
     pub(super) const SM4_GCM: u8 = 1;
     const NAMES: [&str; 3] = ["aes-256-gcm", "sm4-gcm", "des-cbc"];
 
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         Self::name_of(self.id())
     }
 

@@ -98,7 +98,7 @@ pub struct PublicKey {
 }
 
 impl PublicKey {
-    pub fn id(&self) -> KeyId {
+    pub(crate) fn id(&self) -> KeyId {
         KeyId(u32::from_be_bytes(prefix(blake3::derive_key("ferry 1 key id", &self.to_bytes()))))
     }
 

@@ -45,14 +45,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::fixtures::unhex;
 
     #[test]
     fn the_bytes_are_pinned() {
         let sealed = Locker::new([1; 32]).seal("here", [2; 16], b"x");
-        assert_eq!(
-            hex::encode(sealed),
-            ["02".repeat(16), "bd".into(), "f277fef45cbda8cb434f2b6883c5cbdc".into()].concat()
-        );
+        assert_eq!(sealed, unhex("02020202020202020202020202020202 bd f277fef45cbda8cb434f2b6883c5cbdc"));
     }
 
     proptest! {

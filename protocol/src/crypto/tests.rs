@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::{damaged, noise, seeded, small_packets, unhex};
+use crate::fixtures::{damaged, noise, seeded, small_packets, unhex};
 use crate::wire::{Envelope, Frame, Header, Kind, Lane, Note, Packet, Reason, Trail};
 use crate::{NodeId, StreamId};
 

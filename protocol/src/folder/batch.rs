@@ -57,7 +57,7 @@ impl Shape {
         usize::from(self.packets).div_ceil(self.packets_per_file())
     }
 
-    pub fn files(self) -> usize {
+    pub(crate) fn files(self) -> usize {
         self.originals() + usize::from(self.repairs)
     }
 

@@ -5,7 +5,7 @@ use proptest::sample::subsequence;
 
 use super::{Batch, Parcel, ParcelError, Shape};
 use crate::crypto::{Cipher, Keyring, Peer, SecretKey};
-use crate::testing::{damaged, noise, seeded, small_packets, unhex};
+use crate::fixtures::{damaged, noise, seeded, small_packets, unhex};
 use crate::wire::{Envelope, Kind, Lane, PacketSize};
 use crate::{NodeId, StreamId};
 

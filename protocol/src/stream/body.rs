@@ -9,10 +9,10 @@ pub const MAX_LABEL: usize = u8::MAX as usize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Body<'a> {
     /// The running hash before this body.
-    pub previous: u64,
+    pub(crate) previous: u64,
     /// Says which inbox the stream is for. Its meaning is not the transport's business.
     pub label: &'a [u8],
-    pub payload: &'a [u8],
+    pub(crate) payload: &'a [u8],
 }
 
 impl<'a> Body<'a> {
@@ -27,7 +27,7 @@ impl<'a> Body<'a> {
     }
 
     /// The running hash after the body with these bytes. It guards against accidents; the seal guards against foes.
-    pub fn hash(bytes: &[u8]) -> u64 {
+    pub(crate) fn hash(bytes: &[u8]) -> u64 {
         xxh3_64(bytes)
     }
 

@@ -21,7 +21,7 @@ pub(crate) use sequences::Sequences;
 pub use unpacker::{Packed, UnpackError, Unpacker};
 
 /// The most that one message may hold, before or after compression.
-pub const MAX_MESSAGE: usize = 65 << 20;
+pub(crate) const MAX_MESSAGE: usize = 65 << 20;
 
 /// A method byte and a length.
 const MESSAGE_PREFIX: usize = 5;

@@ -130,12 +130,7 @@ impl Switch {
     }
 
     /// The receiver for an authentic packet, new if need be. `None` if the origin has too many streams open here.
-    pub fn open_receiver(&mut self, inbound: Inbound, label: &[u8]) -> Option<&mut Receiver> {
-        self.open_receiver_in(Lane::BULK, inbound, label)
-    }
-
-    /// As [`open_receiver`](Self::open_receiver), for a packet that came in `lane`.
-    pub fn open_receiver_in(&mut self, lane: Lane, inbound: Inbound, label: &[u8]) -> Option<&mut Receiver> {
+    pub fn open_receiver(&mut self, lane: Lane, inbound: Inbound, label: &[u8]) -> Option<&mut Receiver> {
         if !self.receivers.contains_key(&inbound) {
             if !self.may_open(inbound.origin, lane) {
                 return None;
@@ -168,7 +163,7 @@ impl Switch {
             Note::Probe(probe) | Note::Close(probe) => {
                 let inbound = Inbound { origin, stream };
                 if opened.objection.is_none()
-                    && let Some(receiver) = self.open_receiver_in(envelope.lane, inbound, &probe.label)
+                    && let Some(receiver) = self.open_receiver(envelope.lane, inbound, &probe.label)
                 {
                     receiver.handle_probe(now, probe.round, sequence, envelope.kind == Kind::CLOSE);
                     self.events.push_back(Event::Probed(inbound));

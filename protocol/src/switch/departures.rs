@@ -32,12 +32,9 @@ impl Switch {
     }
 
     /// The next thing to send to `neighbour`, with at most `budget` data packets. Signals and notes need no budget.
-    pub fn poll_transmit(&mut self, neighbour: NodeId, budget: u64) -> Option<Transmit> {
-        self.poll_transmit_from(Lane::BULK, neighbour, budget)
-    }
-
-    /// As [`poll_transmit`](Self::poll_transmit), with no data of a lane below `lowest`.
-    pub fn poll_transmit_from(&mut self, lowest: Lane, neighbour: NodeId, budget: u64) -> Option<Transmit> {
+    ///
+    /// Data of a lane below `lowest` waits.
+    pub fn poll_transmit(&mut self, lowest: Lane, neighbour: NodeId, budget: u64) -> Option<Transmit> {
         if let Some(signal) = self.links.get_mut(&neighbour)?.poll_signal() {
             return Some(Transmit::Signal(signal));
         }

@@ -60,9 +60,9 @@ pub struct Channel {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Path {
     /// The sum of the links' costs, and 2⁴⁰ for each pinned hop that the path passes over.
-    pub cost: u64,
+    pub(crate) cost: u64,
     /// From the next hop to the destination.
-    pub nodes: Vec<NodeId>,
+    pub(crate) nodes: Vec<NodeId>,
 }
 
 impl Frame {

@@ -18,7 +18,7 @@ pub enum Note {
 }
 
 impl Note {
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         match self {
             Self::Probe(_) => Kind::PROBE,
             Self::Close(_) => Kind::CLOSE,
@@ -28,7 +28,7 @@ impl Note {
         }
     }
 
-    pub fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Probe(probe) | Self::Close(probe) => encode(probe, out),
             Self::Receipt(receipt) if receipt.remark.is_empty() => encode(receipt, out),
@@ -39,7 +39,7 @@ impl Note {
     }
 
     /// Returns `None` for a kind from a later version.
-    pub fn decode(kind: Kind, bytes: &[u8]) -> Result<Option<Self>, WireError> {
+    pub(crate) fn decode(kind: Kind, bytes: &[u8]) -> Result<Option<Self>, WireError> {
         Ok(Some(match kind {
             Kind::PROBE => Self::Probe(decode(bytes)?.0),
             Kind::CLOSE => Self::Close(decode(bytes)?.0),
@@ -120,7 +120,7 @@ pub struct Receipt {
 impl Receipt {
     pub(crate) const MAX_GAPS: usize = 32;
     /// The room that the gaps leave when there is a refusal.
-    pub const MAX_REMARK: usize = 16 * Self::MAX_GAPS;
+    pub(crate) const MAX_REMARK: usize = 16 * Self::MAX_GAPS;
 }
 
 /// Why a destination takes no more of a stream, for the origin's operator to read.

@@ -45,17 +45,17 @@ pub struct Envelope {
 /// Readable by every hop, and authenticated by the seal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
-    pub version: u8,
+    pub(crate) version: u8,
     pub envelope: Envelope,
-    pub cipher: u8,
-    pub origin_key: KeyId,
-    pub destination_key: KeyId,
-    pub salt: [u8; 16],
-    pub sealed_length: u32,
+    pub(crate) cipher: u8,
+    pub(crate) origin_key: KeyId,
+    pub(crate) destination_key: KeyId,
+    pub(crate) salt: [u8; 16],
+    pub(crate) sealed_length: u32,
 }
 
 impl Header {
-    pub const BYTES: usize = 72;
+    pub(crate) const BYTES: usize = 72;
 }
 
 /// The nodes that have handled a packet, origin first. A path longer than the slots keeps its latest hops.
@@ -70,7 +70,7 @@ impl Trail {
     pub(crate) const BYTES: usize = 1 + 8 * Self::SLOTS;
 
     /// Whether passing through `node` would close a loop. The count catches loops wider than the slots.
-    pub fn bars(&self, node: NodeId) -> bool {
+    pub(crate) fn bars(&self, node: NodeId) -> bool {
         self.hops == u8::MAX || self.latest.contains(&node)
     }
 
@@ -98,7 +98,7 @@ impl PacketSize {
     }
 
     /// The largest body that fits under every cipher, so that the cipher can change with a backlog waiting.
-    pub fn body_capacity(self) -> usize {
+    pub(crate) fn body_capacity(self) -> usize {
         self.0 - Packet::BODY_AT - Self::SEAL_OVERHEAD
     }
 }
@@ -144,7 +144,7 @@ impl<'a> Packet<'a> {
     }
 
     /// Records `node` as the latest hop.
-    pub fn stamp(&mut self, node: NodeId) {
+    pub(crate) fn stamp(&mut self, node: NodeId) {
         let hops = self.bytes[Header::BYTES];
         self.bytes[Trail::slot(hops.into())..][..8].copy_from_slice(&node.0.to_be_bytes());
         self.bytes[Header::BYTES] = hops.saturating_add(1);

@@ -5,7 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::{damaged, extreme, seeded, small_packets, unhex};
+use crate::fixtures::{damaged, extreme, seeded, small_packets, unhex};
 use crate::{KeyId, NodeId, StreamId};
 
 const HEADER: &str = "01  00 01 1111111111111111 2222222222222222 33333333333333333333333333333333 0000000000000004

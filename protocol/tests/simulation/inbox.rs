@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ferry_protocol::stream::{Fate, Receiver, UnpackError, Unpacker};
-use ferry_protocol::wire::{Mark, Progress, Reason, Refusal};
+use ferry_protocol::wire::{Lane, Mark, Progress, Reason, Refusal};
 
 use crate::agenda::Step;
 use crate::failure::{Failure, Verdict, ensure};
@@ -61,7 +61,7 @@ impl World<'_> {
         let (now, inbound) = (self.agenda.now(), self.inbound(stream));
         let switch = self.nodes[self.plan.streams[stream].destination].running();
         for &sequence in self.inboxes[stream].disk.bodies.keys() {
-            let receiver = switch.open_receiver(inbound, &label(stream)).expect("there are few streams");
+            let receiver = switch.open_receiver(Lane::BULK, inbound, &label(stream)).expect("there are few streams");
             receiver.handle_spooled(now, sequence..sequence + 1);
         }
     }
@@ -70,7 +70,7 @@ impl World<'_> {
     pub(crate) fn offer(&mut self, stream: usize, label: &[u8], sequence: u64, body: &[u8]) {
         let (now, inbound, takes_all) = (self.agenda.now(), self.inbound(stream), self.has(Bug::DestinationTakesAll));
         let switch = self.nodes[self.plan.streams[stream].destination].running();
-        let receiver = switch.open_receiver(inbound, label).expect("there are few streams");
+        let receiver = switch.open_receiver(Lane::BULK, inbound, label).expect("there are few streams");
         if receiver.wants(now, sequence) || (takes_all && sequence >= self.inboxes[stream].disk.furthest_read) {
             self.inboxes[stream].disk.bodies.insert(sequence, body.to_vec());
             receiver.handle_spooled(now, sequence..sequence + 1);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use ferry_protocol::stream::{Backlog, Body, Fate, Packer, Sender};
+use ferry_protocol::stream::{Backlog, Fate, Packer, Sender};
+use ferry_protocol::testing::hash_body;
 use ferry_protocol::wire::{Channel, Mark, Progress};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -94,7 +95,7 @@ impl World<'_> {
             return;
         }
         let OriginDisk { bodies, end, checkpoint, sent, is_closing, .. } = &origin.disk;
-        let hashes = bodies.range(checkpoint.staged.packets..).map(|(_, body)| Body::hash(body)).collect();
+        let hashes = bodies.range(checkpoint.staged.packets..).map(|(_, body)| hash_body(body)).collect();
         let backlog = Backlog { progress: *checkpoint, hashes, messages: end.messages, sent: *sent };
         assert_eq!(backlog.end_mark(), *end);
 

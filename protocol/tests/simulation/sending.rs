@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ferry_protocol::switch::Transmit;
-use ferry_protocol::wire::{Envelope, Frame, Header, Note, PacketSize, Signal, WireError};
+use ferry_protocol::testing::HEADER_BYTES;
+use ferry_protocol::wire::{Envelope, Frame, Lane, Note, PacketSize, Signal, WireError};
 
 use crate::agenda::Step;
 use crate::failure::{Failure, Verdict};
@@ -44,7 +45,7 @@ impl World<'_> {
         let mut batch = Batch { link, from, bytes: Vec::new(), packets: 0 };
         let mut has_handled = false;
 
-        while let Some(transmit) = self.nodes[from].running().poll_transmit(node_id(to), budget) {
+        while let Some(transmit) = self.nodes[from].running().poll_transmit(Lane::BULK, node_id(to), budget) {
             // The network says when a cut is noticed, so a ping would only cost a step.
             if transmit == Transmit::Signal(Signal::Ping) {
                 continue;
@@ -158,7 +159,7 @@ impl World<'_> {
     }
 
     fn alter(&mut self, link: usize, packet: &mut [u8]) {
-        let reach = self.dice.pick(&[Header::BYTES + 25, packet.len()]);
+        let reach = self.dice.pick(&[HEADER_BYTES + 25, packet.len()]);
         let at = self.dice.within(0..reach);
         packet[at] ^= 1 << self.dice.within(0..8);
         self.trace(|| format!("  one is altered at byte {at}"));

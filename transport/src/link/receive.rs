@@ -144,7 +144,7 @@ impl<'a> Intake<'a> {
         let Envelope { lane, sequence, .. } = envelope;
         let (hub, label) = (self.link.hub, Body::parse(&body).map_err(|_| "its body is malformed")?.label);
         let mut state = hub.lock();
-        let receiver = state.switch.open_receiver_in(lane, inbound, label);
+        let receiver = state.switch.open_receiver(lane, inbound, label);
         let receiver = receiver.ok_or("that node has too many streams open here; this one waits its turn")?;
         let is_repeat = receiver.has_seen(sequence);
         let is_wanted = receiver.wants(self.now, sequence);
@@ -191,7 +191,7 @@ impl<'a> Intake<'a> {
                     Tenant::Arrived(inbound) => {
                         // Its reader may have let go of the stream in the meantime.
                         let label = Body::parse(&content).map(|body| body.label).unwrap_or_default();
-                        if let Some(receiver) = switch.open_receiver_in(lane, inbound, label) {
+                        if let Some(receiver) = switch.open_receiver(lane, inbound, label) {
                             receiver.handle_spooled(self.now, sequence..sequence + 1);
                         }
                     }

@@ -73,7 +73,7 @@ impl<'a> Outflow<'a> {
     fn fill(mut self, lowest: Lane, mut budget: u64, buffer: &mut Vec<u8>) -> u64 {
         let Connection { hub, id, .. } = *self.link;
         while self.out.len() < 2 * BATCH_BYTES {
-            let Some(transmit) = hub.lock().switch.poll_transmit_from(lowest, id, budget) else { break };
+            let Some(transmit) = hub.lock().switch.poll_transmit(lowest, id, budget) else { break };
             budget -= self.add(transmit, buffer);
         }
         self.packets

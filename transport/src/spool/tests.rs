@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ferry_protocol::stream::{Backlog, Body};
+use ferry_protocol::stream::Backlog;
+use ferry_protocol::testing::hash_body;
 use ferry_protocol::wire::{Lane, Mark, Progress};
 use proptest::prelude::*;
 use tempfile::TempDir;
@@ -20,7 +21,7 @@ fn body(sequence: u64, length: usize) -> Vec<u8> {
 
 /// One message to a packet.
 fn mark(packets: u64, length: usize) -> Mark {
-    Mark { messages: packets, packets, offset: 0, hash: Body::hash(&body(packets - 1, length)) }
+    Mark { messages: packets, packets, offset: 0, hash: hash_body(&body(packets - 1, length)) }
 }
 
 fn segments(folder: &Path) -> Vec<PathBuf> {
@@ -53,7 +54,7 @@ impl Origin {
 
     fn push(&self, appender: &mut Appender, packets: Range<u64>) {
         for (sequence, body) in packets.map(|sequence| (sequence, body(sequence, self.length))) {
-            appender.push(sequence, Body::hash(&body), &body).unwrap();
+            appender.push(sequence, hash_body(&body), &body).unwrap();
         }
     }
 

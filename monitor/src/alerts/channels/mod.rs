@@ -26,7 +26,7 @@ pub(super) use self::route::check_ca;
 use super::ChannelKind;
 use super::config::{Channel, Keys, Pulse};
 use super::letter::Letter;
-use super::text::{clip, one_line};
+use crate::text::{clip, one_line};
 
 pub(super) const PROXY_SCHEMES: &[&str] = &["http", "https", "socks5", "socks5h"];
 /// For one request, or one whole conversation with a mail server.

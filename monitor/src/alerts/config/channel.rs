@@ -16,7 +16,7 @@ const MAX_NAME: usize = 100;
 /// Somewhere that alerts are sent.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Keys")]
-pub struct Channel {
+pub(crate) struct Channel {
     pub(crate) keys: Keys,
     pub(crate) service: Arc<dyn Service>,
 }

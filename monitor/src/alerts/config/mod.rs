@@ -6,9 +6,9 @@ mod values;
 
 use std::path::Path;
 
-pub use channel::Channel;
+pub(crate) use channel::Channel;
 pub(super) use channel::{Keys, Tls, required};
-pub use settings::Settings;
+pub(crate) use settings::Settings;
 pub(super) use settings::{Limit, Pulse};
 pub(super) use values::{Address, Secret};
 

@@ -13,7 +13,7 @@ use crate::alerts::channels::PROXY_SCHEMES;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub(crate) struct Settings {
     no_progress_after: Limit,
     lag: Limit,
     retained_log: SizeLimit,

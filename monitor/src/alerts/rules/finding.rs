@@ -3,8 +3,8 @@
 use ferry_protocol::monitor::Problem;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::alerts::text::clip;
 use crate::alerts::{Alert, Kind, Severity};
+use crate::text::clip;
 
 /// Above any valid name, and any useful sentence.
 const MAX_NAME: usize = 210;

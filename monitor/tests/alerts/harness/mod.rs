@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use ferry_monitor::testing::address_of;
 use ferry_monitor::{Access, Actor, Config, Monitor, Role};
 use ferry_protocol::StreamId;
 use ferry_protocol::monitor::{Command, Event, Flaw, Problem, Recorder, Routes, Run, State, Switchboard};
@@ -95,7 +96,7 @@ impl Rig {
         let (monitor, (stop, stopped)) = (Monitor::open(folder.path(), config(toml)).unwrap(), oneshot::channel());
         let serving = monitor.clone().serve(Arc::new(Network), async { _ = stopped.await });
         let serving = (stop, tokio::spawn(async { serving.await.unwrap() }));
-        monitor.address().await;
+        address_of(&monitor).await;
         Self { monitor, serving, client: reqwest::Client::builder().no_proxy().build().unwrap(), token, folder }
     }
 
@@ -112,7 +113,7 @@ impl Rig {
     }
 
     pub(crate) async fn call(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
-        let url = format!("http://{}/api/v1/{path}", self.monitor.address().await);
+        let url = format!("http://{}/api/v1/{path}", address_of(&self.monitor).await);
         let request = self.client.request(method, url).bearer_auth(&self.token);
         let reply = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
         (reply.status().as_u16(), reply.json().await.unwrap_or_default())

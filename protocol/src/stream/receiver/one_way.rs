@@ -21,7 +21,6 @@ pub struct Gap {
     /// From the first that is missing to the last.
     pub span: Range<u64>,
     pub missing: u64,
-    pub since: Instant,
 }
 
 impl Receiver {
@@ -31,11 +30,11 @@ impl Receiver {
 
     /// Once it has lasted.
     pub fn gap(&self, now: Instant) -> Option<Gap> {
-        let (start, since) = self.gap.filter(|&(_, since)| now >= since + LATE)?;
+        let (start, _) = self.gap.filter(|&(_, since)| now >= since + LATE)?;
         let expected = self.expected();
         let holes = self.held.missing(&expected);
-        let (end, missing) = holes.fold((start, 0), |(_, missing), hole| (hole.end, missing + hole.end - hole.start));
-        (missing > 0).then_some(Gap { span: start..end, missing, since })
+        let (end, missing) = holes.fold((start, 0), |(_, missing), hole| (hole.end, missing + (hole.end - hole.start)));
+        (missing > 0).then_some(Gap { span: start..end, missing })
     }
 
     /// Whether more of it will be staged without an operator's help.

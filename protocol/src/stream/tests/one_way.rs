@@ -4,8 +4,8 @@ use proptest::prelude::*;
 
 use super::{applied, hash_after};
 use crate::NodeId;
+use crate::fixtures::{noise, seeded, small_packets};
 use crate::stream::{Backlog, Course, Packer, Receiver, Sender, Unpacker};
-use crate::testing::{noise, seeded, small_packets};
 use crate::wire::{Channel, Lane, Mark, Note, Receipt, Tip};
 
 const LATER: Duration = Duration::from_secs(6);
@@ -112,6 +112,14 @@ fn a_probe_shows_that_the_last_packets_are_missing() {
     receiver.watch_gap(now);
     assert_eq!((receiver.gap(now), receiver.receipt_at()), (None, None));
     assert_eq!(receiver.gap(now + LATER).map(|gap| gap.span), Some(4..6));
+}
+
+#[test]
+fn a_probe_may_claim_any_number_of_packets() {
+    let now = Instant::now();
+    let mut receiver = receiver(now, [1]);
+    receiver.handle_probe(now, 1, u64::MAX, false);
+    assert_eq!(receiver.gap(now + LATER).map(|gap| gap.missing), Some(u64::MAX - 1));
 }
 
 #[test]

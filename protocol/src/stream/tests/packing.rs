@@ -2,8 +2,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use crate::fixtures::{damaged, noise, seeded, small_packets, unhex};
 use crate::stream::{MAX_MESSAGE, MessageTooLarge, Packer, UnpackError, Unpacker};
-use crate::testing::{damaged, noise, seeded, small_packets, unhex};
 use crate::wire::Mark;
 
 fn pack(messages: &[Vec<u8>]) -> (Vec<Vec<u8>>, Mark) {

@@ -6,8 +6,8 @@ use proptest::prelude::*;
 
 use super::{applied, hash_after};
 use crate::NodeId;
+use crate::fixtures::{extreme, seeded};
 use crate::stream::{Backlog, Fate, Sender};
-use crate::testing::{extreme, seeded};
 use crate::wire::{Channel, Lane, Mark, Note, Progress, Reason, Receipt, Refusal, Tip};
 
 /// A sender with ten packets, all sent, and a clock that jumps to its next probe.

@@ -60,7 +60,7 @@ impl Bench {
 
     fn transmits(&mut self, to: NodeId, budget: u64) -> Vec<Transmit> {
         self.switch.settle(self.now);
-        std::iter::from_fn(|| self.switch.poll_transmit(to, budget)).collect()
+        std::iter::from_fn(|| self.switch.poll_transmit(Lane::BULK, to, budget)).collect()
     }
 
     fn events(&mut self) -> Vec<Event> {

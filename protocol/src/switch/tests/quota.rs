@@ -37,7 +37,7 @@ fn express_streams_are_let_in_beside_any_number_of_others() {
     let mut switch = Bench::star(900, &[A]).switch;
     let mut open = |lane, streams: std::ops::Range<u128>| {
         let inbounds = streams.map(|stream| Inbound { origin: A, stream: StreamId(stream) });
-        inbounds.filter(|&inbound| switch.open_receiver_in(lane, inbound, b"").is_some()).count()
+        inbounds.filter(|&inbound| switch.open_receiver(lane, inbound, b"").is_some()).count()
     };
     assert_eq!((open(Lane::BULK, 0..100), open(Lane::EXPRESS, 100..200)), (64, 8));
 }

@@ -5,9 +5,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::crypto::OpenedNote;
+use crate::fixtures::{extreme, seeded};
 use crate::stream::{Backlog, Sender};
 use crate::switch::{Discard, FlowId, Inbound};
-use crate::testing::{extreme, seeded};
 use crate::wire::{Note, Probe, Reason, Receipt, Refusal, Trail};
 
 const FLOW: FlowId =
@@ -118,7 +118,7 @@ fn an_origin_with_too_many_streams_is_told_to_wait_and_another_is_not() {
     (0..65).for_each(|stream| note(&mut bench, A, StreamId(stream), Note::Probe(Probe { round: 1, label: vec![] })));
     let [Transmit::Note(envelope, Note::Receipt(receipt))] = &bench.transmits(A, 0)[..] else { panic!() };
     assert_eq!((envelope.stream, receipt.refusal.as_ref().unwrap().reason), (StreamId(64), Reason::UNAVAILABLE));
-    assert!(bench.switch.open_receiver(Inbound { origin: B, stream: StreamId(64) }, b"").is_some());
+    assert!(bench.switch.open_receiver(Lane::BULK, Inbound { origin: B, stream: StreamId(64) }, b"").is_some());
 }
 
 #[test]

@@ -88,7 +88,7 @@ impl Outlet {
         let mut state = link.hub.lock();
         let transmit = loop {
             state.switch.set_credit(link.id, room);
-            match has_room_for_notes.then(|| state.switch.poll_transmit_from(lowest, link.id, budget)).flatten() {
+            match has_room_for_notes.then(|| state.switch.poll_transmit(lowest, link.id, budget)).flatten() {
                 Some(Transmit::Signal(_)) => {}
                 transmit => break transmit,
             }

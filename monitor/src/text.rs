@@ -5,7 +5,7 @@ use std::borrow::Cow;
 const ELLIPSIS: &str = "…";
 
 /// At most `bytes` long, cut between characters.
-pub(super) fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+pub(crate) fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
     match bytes.checked_sub(ELLIPSIS.len()) {
         _ if text.len() <= bytes => text.into(),
         Some(room) => [&text[..text.floor_char_boundary(room)], ELLIPSIS].concat().into(),
@@ -14,7 +14,7 @@ pub(super) fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
 }
 
 /// Without anything that could begin a line or a header of its own, or turn the reading order round.
-pub(super) fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let is_gap = |it: char| {
         it.is_control() || it.is_whitespace() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
@@ -22,7 +22,7 @@ pub(super) fn one_line(text: &str) -> String {
 }
 
 /// Chat services read tags, links and mentions even in plain text. Their full-width twins only look the same.
-pub(super) fn disarm(text: &str) -> String {
+pub(crate) fn disarm(text: &str) -> String {
     let followers = text.chars().skip(1).chain([' ']);
     let twin = |pair| match pair {
         ('<', next) if matches!(next, '@' | '/') || char::is_alphabetic(next) => '＜',
