@@ -45,7 +45,7 @@ pub enum AfterSend {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct InboxConfig {
+pub(crate) struct InboxConfig {
     pub path: PathBuf,
     pub existing: Existing,
 }
@@ -53,13 +53,22 @@ pub struct InboxConfig {
 /// What happens when a file arrives under a name that is taken.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Existing {
+pub(crate) enum Existing {
     #[default]
     Replace,
     /// The new file is dropped.
     Keep,
     /// The new file gets a number: `report.1.pdf`.
     Rename,
+}
+
+impl Selection {
+    pub(super) fn paths(&self) -> &[PathBuf] {
+        match self {
+            Self::Below(folder) => std::slice::from_ref(folder),
+            Self::Paths(paths) => paths,
+        }
+    }
 }
 
 impl SourceConfig {
@@ -69,15 +78,11 @@ impl SourceConfig {
         Roots::new(&self.selection).map(drop)
     }
 
-    pub fn check(&self) -> Vec<Finding> {
+    pub(crate) fn check(&self) -> Vec<Finding> {
         if let Err(fault) = self.validate() {
             return vec![Finding::Fault(fault)];
         }
-        let paths = match &self.selection {
-            Selection::Below(folder) => std::slice::from_ref(folder),
-            Selection::Paths(paths) => paths,
-        };
-        paths.iter().map(|path| self.check_path(path).unwrap_or_else(Finding::Fault)).collect()
+        self.selection.paths().iter().map(|path| self.check_path(path).unwrap_or_else(Finding::Fault)).collect()
     }
 
     fn check_path(&self, path: &Path) -> Result<Finding> {
@@ -93,13 +98,13 @@ impl SourceConfig {
     }
 
     /// `ledger` is a file, private to this job, in which the source remembers what it has sent.
-    pub fn open(&self, ledger: &Path) -> Result<Box<dyn Source>> {
+    pub(super) fn open(&self, ledger: &Path) -> Result<Box<dyn Source>> {
         Ok(Box::new(FileSource::open(self, ledger)?))
     }
 }
 
 impl InboxConfig {
-    pub fn check(&self) -> Vec<Finding> {
+    pub(crate) fn check(&self) -> Vec<Finding> {
         vec![self.check_path().unwrap_or_else(Finding::Fault)]
     }
 
@@ -115,7 +120,7 @@ impl InboxConfig {
     /// `journal` is one file for all the inboxes of a node.
     ///
     /// Finishes a commit that a crash interrupted. A sink that is still open for the same stream fails from then on.
-    pub fn open(&self, journal: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
+    pub(super) fn open(&self, journal: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
         Ok(Box::new(FileSink::open(self, journal, writer)?))
     }
 }

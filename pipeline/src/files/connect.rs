@@ -84,11 +84,7 @@ impl FileFeed for SourceConfig {
     }
 
     fn needs(&self) -> Vec<Need> {
-        let paths = match &self.selection {
-            Selection::Below(folder) => std::slice::from_ref(folder),
-            Selection::Paths(paths) => paths,
-        };
-        paths.iter().map(|path| Need::of_path(path, self.after_send)).collect()
+        self.selection.paths().iter().map(|path| Need::of_path(path, self.after_send)).collect()
     }
 
     fn check(&self) -> Vec<Finding> {

@@ -16,11 +16,11 @@ mod tests;
 mod tree;
 mod wire;
 
-pub use config::{AfterSend, Existing, InboxConfig, Selection, SourceConfig};
+pub use config::{AfterSend, Selection, SourceConfig};
 pub use connect::check_name;
-pub use wire::FileBatch;
 
-// What rows in data files, and servers of files, share with files as they are.
+// What the rest of this crate shares with files as they are.
+pub(crate) use config::{Existing, InboxConfig};
 pub(crate) use connect::{InboxKeys, SETTLE, SourceKeys};
 pub(crate) use disk::{OrCannot, cannot, if_present};
 pub(crate) use name::{Escaped, Name, RESERVED_PREFIX};
@@ -29,3 +29,4 @@ pub(crate) use source::{Include, WholeFiles};
 pub(crate) use stamp::Stamp;
 pub(crate) use store::{Packed, Store};
 pub(crate) use tree::open_below;
+pub(crate) use wire::FileBatch;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Params, ToSql, Transaction, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,6 +65,11 @@ impl Store {
 
     pub(crate) fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         work(&self.connection).map_err(|error| explain(&self.path, &error))
+    }
+
+    /// Returns how many rows it changed.
+    pub(crate) fn execute(&self, statement: &str, params: impl Params) -> Result<usize> {
+        self.with(|db| db.prepare_cached(statement)?.execute(params))
     }
 
     /// Runs `work` as one transaction, and so with one sync.

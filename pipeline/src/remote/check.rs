@@ -69,7 +69,7 @@ impl Folder {
 
 /// Publishes under one hidden name `rounds` times, or only uploads. Returns whether it could clear up after itself.
 fn probe(session: &mut dyn Session, folder: &[u8], file: &File, rounds: usize) -> Outcome<bool> {
-    let unique = format!("{} {:?}", std::process::id(), std::time::SystemTime::now());
+    let unique = format!("{} {}", std::process::id(), jiff::Timestamp::now().as_nanosecond());
     let [path, hidden] = ["check", "part"].map(|purpose| join(folder, &hidden_leaf(purpose, unique.as_bytes())));
     let upload = session.begin(&path, &hidden)?;
     let mut try_all = || {

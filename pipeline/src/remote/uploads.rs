@@ -11,7 +11,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use rusqlite::{OptionalExtension, Params, params};
+use rusqlite::{OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::client::{Failure, hidden_leaf};
@@ -83,7 +83,7 @@ impl Uploads {
             };
             let Some(failed) = self.complete(parcel, begun)? else { return Ok(true) };
             self.abandon(&failed)?;
-            self.execute("DELETE FROM uploads WHERE stream = ? AND item = ?", [parcel.stream, parcel.item])?;
+            self.store.execute("DELETE FROM uploads WHERE stream = ? AND item = ?", [parcel.stream, parcel.item])?;
             if round == ROUNDS {
                 let cause =
                     format!("uploads of \"{}\" to {} keep getting lost", failed.name, self.target.client.folder());
@@ -110,7 +110,7 @@ impl Uploads {
             Ok(())
         })?;
         unfinished.iter().try_for_each(|record| self.abandon(record))?;
-        self.execute("DELETE FROM uploads WHERE stream = ?", [stream])
+        self.store.execute("DELETE FROM uploads WHERE stream = ?", [stream]).map(drop)
     }
 
     fn free_name(&mut self, parcel: &Parcel<'_>, wish: Option<Name>, names: &mut Names<'_>) -> Result<Option<Name>> {
@@ -192,10 +192,6 @@ impl Uploads {
 
     fn save(&self, parcel: &Parcel<'_>, record: &Record) -> Result<()> {
         let values = params![parcel.stream, parcel.item, self.folder, Packed(record)];
-        self.execute("INSERT OR REPLACE INTO uploads VALUES (?, ?, ?, ?)", values)
-    }
-
-    fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
-        self.store.with(|db| db.prepare_cached(statement)?.execute(params)).map(drop)
+        self.store.execute("INSERT OR REPLACE INTO uploads VALUES (?, ?, ?, ?)", values).map(drop)
     }
 }

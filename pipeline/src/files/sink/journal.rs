@@ -95,7 +95,8 @@ impl Journal {
             // An inbox that was moved has a new digest.
             let insert = "INSERT INTO streams (stream, state, job, shard, epoch) VALUES (?1, ?2, ?3, ?4, ?5)
                           ON CONFLICT DO UPDATE SET job = ?3 WHERE job <> ?3";
-            self.execute(insert, params![writer.stream, Packed(State::default()), self.job, writer.shard, epoch])?;
+            self.store
+                .execute(insert, params![writer.stream, Packed(State::default()), self.job, writer.shard, epoch])?;
             let outdated = "SELECT * FROM streams WHERE job = ?1 AND shard = ?2 AND NOT closed AND rowid <>
                 (SELECT rowid FROM streams WHERE job = ?1 AND shard = ?2 ORDER BY epoch DESC, rowid DESC LIMIT 1)";
             self.store.with(|db| {
@@ -132,10 +133,10 @@ impl Journal {
             for arrival in published {
                 let arrival = arrival?;
                 let insert = "INSERT OR REPLACE INTO delivered VALUES (?, ?, ?, ?)";
-                self.execute(insert, params![self.job, arrival.name.as_bytes(), version(&arrival), day])?;
+                self.store.execute(insert, params![self.job, arrival.name.as_bytes(), version(&arrival), day])?;
             }
-            if self.execute("UPDATE upkeep SET day = ?1 WHERE day <> ?1", [day])? > 0 {
-                self.execute("DELETE FROM delivered WHERE day < ?", [day - MEMORY_DAYS])?;
+            if self.store.execute("UPDATE upkeep SET day = ?1 WHERE day <> ?1", [day])? > 0 {
+                self.store.execute("DELETE FROM delivered WHERE day < ?", [day - MEMORY_DAYS])?;
             }
             let update = "UPDATE streams SET intent = NULL, state = coalesce(?, state), staged = coalesce(?, staged)
                           WHERE stream = ? AND intent IS NOT NULL";
@@ -154,15 +155,11 @@ impl Journal {
     }
 
     pub(super) fn close(&self, stream: &str) -> Result<()> {
-        self.execute("UPDATE streams SET closed = 1, intent = NULL WHERE stream = ?", [stream]).map(drop)
+        self.store.execute("UPDATE streams SET closed = 1, intent = NULL WHERE stream = ?", [stream]).map(drop)
     }
 
     fn compare_and_set(&self, update: &str, params: impl Params) -> Result<()> {
-        if self.execute(update, params)? == 1 { Ok(()) } else { Err(superseded()) }
-    }
-
-    fn execute(&self, statement: &str, params: impl Params) -> Result<usize> {
-        self.store.with(|db| db.prepare_cached(statement)?.execute(params))
+        if self.store.execute(update, params)? == 1 { Ok(()) } else { Err(superseded()) }
     }
 }
 

@@ -84,12 +84,12 @@ impl Ledger {
     pub(super) fn rewind(&mut self, last: i64) -> Result<Rewound> {
         self.save()?;
         self.atomically(|| {
-            let forgot_lines = self.execute("DELETE FROM lines WHERE number > ?", [last])? > 0;
+            let forgot_lines = self.store.execute("DELETE FROM lines WHERE number > ?", [last])? > 0;
             let highest = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence";
             let was_behind = self.store.with(|db| db.query_row(highest, [], |row| row.get::<_, i64>(0)))? < last;
             if was_behind {
-                self.execute("DELETE FROM sqlite_sequence", [])?;
-                self.execute("INSERT INTO sqlite_sequence VALUES ('lines', ?)", [last])?;
+                self.store.execute("DELETE FROM sqlite_sequence", [])?;
+                self.store.execute("INSERT INTO sqlite_sequence VALUES ('lines', ?)", [last])?;
             }
             Ok(Rewound { forgot_lines, was_behind })
         })
@@ -114,21 +114,21 @@ impl Ledger {
     pub(super) fn append(&self, name: &Name, stamp: &Stamp, to_delete: bool, replaces: Option<&Line>) -> Result<()> {
         let insert = "INSERT INTO lines (name, stamp, to_delete, seen_day, replaces) VALUES (?, ?, ?, ?, ?)";
         let replaces = replaces.map(|line| line.number);
-        self.execute(insert, params![name.as_bytes(), Packed(stamp), to_delete, today(), replaces]).map(drop)
+        self.store.execute(insert, params![name.as_bytes(), Packed(stamp), to_delete, today(), replaces]).map(drop)
     }
 
     /// Records that the line's content is still there, now under `stamp`.
     pub(super) fn note_seen(&self, line: &Line, stamp: &Stamp) -> Result<()> {
         if line.seen_day != today() || line.stamp != *stamp {
             let update = "UPDATE lines SET stamp = ?, seen_day = ? WHERE number = ?";
-            self.execute(update, params![Packed(stamp), today(), line.number])?;
+            self.store.execute(update, params![Packed(stamp), today(), line.number])?;
         }
         Ok(())
     }
 
     /// Forgets files only long after they went, so that a share that was unmounted for a while is not sent again.
     pub(super) fn forget_long_gone(&self) -> Result<()> {
-        self.execute("DELETE FROM lines WHERE seen_day < ?", [today() - MEMORY_DAYS]).map(drop)
+        self.store.execute("DELETE FROM lines WHERE seen_day < ?", [today() - MEMORY_DAYS]).map(drop)
     }
 
     /// Drops the older versions of the lines up to `through`, since no pass will start before those again.
@@ -136,19 +136,20 @@ impl Ledger {
         self.atomically(|| {
             let delete = "DELETE FROM lines WHERE number IN
                           (SELECT replaces FROM lines WHERE replaces IS NOT NULL AND number <= ?)";
-            self.execute(delete, [through])?;
-            self.execute("UPDATE lines SET replaces = NULL WHERE replaces IS NOT NULL AND number <= ?", [through])
+            self.store.execute(delete, [through])?;
+            self.store
+                .execute("UPDATE lines SET replaces = NULL WHERE replaces IS NOT NULL AND number <= ?", [through])
                 .map(drop)
         })
     }
 
     pub(super) fn remove(&self, number: i64) -> Result<()> {
-        self.execute("DELETE FROM lines WHERE number = ?", [number]).map(drop)
+        self.store.execute("DELETE FROM lines WHERE number = ?", [number]).map(drop)
     }
 
     /// Gives up deleting the line's file. Without the hash, any other file of that name counts as new.
     pub(super) fn spare(&self, number: i64) -> Result<()> {
-        self.execute("UPDATE lines SET to_delete = 0, hash = NULL WHERE number = ?", [number]).map(drop)
+        self.store.execute("UPDATE lines SET to_delete = 0, hash = NULL WHERE number = ?", [number]).map(drop)
     }
 
     /// Takes effect with the next save.
@@ -169,7 +170,7 @@ impl Ledger {
     pub(super) fn save(&mut self) -> Result<()> {
         self.atomically(|| {
             for (number, hash) in &self.hashes {
-                self.execute("UPDATE lines SET hash = ? WHERE number = ?", params![hash.as_bytes(), number])?;
+                self.store.execute("UPDATE lines SET hash = ? WHERE number = ?", params![hash.as_bytes(), number])?;
             }
             self.struck_out.iter().try_for_each(|&number| self.remove(number))
         })?;
@@ -180,9 +181,5 @@ impl Ledger {
 
     fn lines(&self, query: &str, params: impl Params) -> Result<Vec<Line>> {
         self.store.with(|db| db.prepare_cached(query)?.query_map(params, Line::from_row)?.collect())
-    }
-
-    fn execute(&self, statement: &str, params: impl Params) -> Result<usize> {
-        self.store.with(|db| db.prepare_cached(statement)?.execute(params))
     }
 }

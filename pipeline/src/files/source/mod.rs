@@ -72,7 +72,7 @@ enum State {
     InLargeFile(Box<Reader>),
     /// The sink holds the start of a file that cannot be finished.
     Abandoning,
-    /// Lines were passed over and not yielded, so the pass must start again from a cursor.
+    /// Lines may have been passed over and not yielded, so the pass must start again from a cursor.
     Failed(Error),
 }
 
@@ -145,18 +145,32 @@ impl FileSource {
         Ok(self.upcoming.pop_front_if(|line| wanted(line)))
     }
 
+    fn fail(&mut self, error: &Error) {
+        self.state = State::Failed(error.clone());
+    }
+
+    fn next_batch(&mut self) -> Result<Option<(Batch, Cursor)>> {
+        self.site.refresh();
+        loop {
+            let step = self.step()?;
+            self.ledger.save_if_due()?;
+            match step {
+                Step::Yield(content) => return Ok(Some((Batch::Files(FileBatch(content)), self.place.encode()))),
+                Step::Continue => {}
+                Step::End if self.look_again()? => {}
+                Step::End => return Ok(None),
+            }
+        }
+    }
+
     /// Takes one step down the list. Not every step has something to yield.
     fn step(&mut self) -> Result<Step> {
         let full = self.batch_bytes;
         match std::mem::replace(&mut self.state, State::BetweenFiles) {
             State::Unstarted => {
-                self.state = State::Unstarted;
                 Err(Error::new(ErrorKind::Other, "files were read before a pass began", "report this fault in Ferry"))
             }
-            State::Failed(error) => {
-                self.state = State::Failed(error.clone());
-                Err(error)
-            }
+            State::Failed(error) => Err(error),
             State::Abandoning => {
                 self.place.midway = None;
                 Ok(Step::Yield(Content::Abandon))
@@ -229,10 +243,7 @@ impl FileSource {
             Unsent::Changed => _ = self.remarks.not_ready(&line.name, self.settle),
             Unsent::Gone => self.remarks.gone(&line.name),
             Unsent::Unreadable(error) => self.remarks.missed(error),
-            Unsent::Unreachable(error) => {
-                self.state = State::Failed(error.clone());
-                return Err(error);
-            }
+            Unsent::Unreachable(error) => return Err(error),
         }
         self.ledger.strike_out(line);
         self.place.through = line.number;
@@ -247,7 +258,7 @@ impl FileSource {
         };
         std::thread::sleep(wait);
         self.site.refresh();
-        self.scan(false).map(|_| true).inspect_err(|error| self.state = State::Failed(error.clone()))
+        self.scan(false).map(|_| true)
     }
 }
 
@@ -268,24 +279,14 @@ impl Source for FileSource {
         self.place = Place::decode(from)?.begin(pass, &mut self.ledger)?;
         let mut expected = self.scan(pass == Pass::Resume)?;
         match self.place.midway.clone() {
-            Some(midway) => expected += self.resume(midway)?,
+            Some(midway) => expected += self.resume(midway).inspect_err(|error| self.fail(error))?,
             None => self.state = State::BetweenFiles,
         }
         Ok(expected)
     }
 
     fn read(&mut self) -> Result<Option<(Batch, Cursor)>> {
-        self.site.refresh();
-        loop {
-            let step = self.step()?;
-            self.ledger.save_if_due()?;
-            match step {
-                Step::Yield(content) => return Ok(Some((Batch::Files(FileBatch(content)), self.place.encode()))),
-                Step::Continue => {}
-                Step::End if self.look_again()? => {}
-                Step::End => return Ok(None),
-            }
-        }
+        self.next_batch().inspect_err(|error| self.fail(error))
     }
 
     fn confirm(&mut self, cursor: &[u8]) -> Result<()> {

@@ -256,3 +256,20 @@ fn a_file_under_a_busy_writer_arrives_as_one_version_or_not_at_all() {
     rig.run();
     assert_eq!(rig.tree("in"), rig.tree("out"));
 }
+
+#[test]
+fn no_cursor_passes_a_batch_that_was_lost_to_a_failing_ledger() {
+    let mut rig = Rig::new();
+    rig.write("out/a", "1");
+    rig.write("out/b", "2");
+    let mut source = rig.started(Pass::Next);
+    fs::remove_file(rig.path("out/b")).unwrap();
+    let ledger = rusqlite::Connection::open(rig.path("data/ledger")).unwrap();
+    ledger.execute_batch("CREATE TRIGGER jam BEFORE DELETE ON lines BEGIN SELECT RAISE(ABORT, 'jammed'); END").unwrap();
+    assert_fails(source.read(), ErrorKind::Other, "jammed");
+
+    ledger.execute_batch("DROP TRIGGER jam").unwrap();
+    assert_fails(source.read(), ErrorKind::Other, "jammed");
+    source.start(&rig.cursor, Pass::Next).unwrap();
+    assert_eq!(rig.deliver(&mut *source).unwrap(), ["a"]);
+}

@@ -9,11 +9,9 @@ use super::design::original;
 use super::types::Shape;
 use crate::rows::connector::Slot;
 use crate::rows::moment::{Clock, Moment};
-use crate::rows::number::{Digits, float_to_text, is_special, to_integer, to_stored_float};
+use crate::rows::number::{Digits, is_special, to_integer, to_stored_float, to_text};
 use crate::rows::schema::{Column, Kind};
-use crate::rows::value::{Misfit, Value};
-
-type Fit<T> = Result<T, Misfit>;
+use crate::rows::value::{Fit, Misfit, Value, require};
 
 const MAX_TIME_HOURS: u32 = 838;
 
@@ -183,25 +181,10 @@ fn trim_fraction(text: Cow<'_, str>) -> Cow<'_, str> {
     }
 }
 
-fn to_text(value: Value<'_>) -> Fit<Cow<'_, str>> {
-    match value {
-        Value::Text(text) => Ok(text.into()),
-        Value::Bool(flag) => Ok(flag.to_string().into()),
-        Value::Int(integer) => Ok(integer.to_string().into()),
-        Value::Float(float) => Ok(float_to_text(float).into()),
-        Value::RawText(_) => Err(Misfit::NotUtf8),
-        Value::Null | Value::Bytes(_) => Err(Misfit::WrongType),
-    }
-}
-
 fn to_bytes(value: Value<'_>) -> Fit<&[u8]> {
     match value {
         Value::Text(text) => Ok(text.as_bytes()),
         Value::Bytes(bytes) | Value::RawText(bytes) => Ok(bytes),
         _ => Err(Misfit::WrongType),
     }
-}
-
-fn require(holds: bool, otherwise: Misfit) -> Fit<()> {
-    if holds { Ok(()) } else { Err(otherwise) }
 }

@@ -155,7 +155,7 @@ impl Reader for MysqlReader {
         });
         let table = Table::new(name.clone(), columns.collect(), Vec::new());
         let outputs = table.columns.iter().map(|column| output(name, column)).collect();
-        Ok(Description { table, from, outputs, order: vec![], resumable: false, estimated_rows: 0, warnings: vec![] })
+        Ok(Description { outputs, ..Description::new(table, from) })
     }
 
     fn scan(&mut self, scan: &Scan<'_>, out: &mut Collector<'_>) -> Result<()> {

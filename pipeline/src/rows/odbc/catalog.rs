@@ -107,7 +107,3 @@ pub(super) fn name(cells: &[Cell]) -> Option<Name> {
     let [Text(schema), Text(table), ..] = cells else { return None };
     Some(Name { schema: Some(schema.clone()), table: table.clone() })
 }
-
-pub(super) fn changed(name: &Name) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("table {name} changed as it was being read"), "run the job again")
-}

@@ -60,9 +60,7 @@ pub(super) fn query(session: &mut Session, name: &Name, sql: &str) -> Outcome<De
 }
 
 fn empty(name: &Name, rows: &str) -> Description {
-    let (table, from) = (Table::new(name.clone(), Vec::new(), Vec::new()), format!("{rows} {}", quote(&name.table)));
-    let (outputs, order, warnings) = Default::default();
-    Description { table, from, outputs, order, resumable: false, estimated_rows: 0, warnings }
+    Description::new(Table::new(name.clone(), Vec::new(), Vec::new()), format!("{rows} {}", quote(&name.table)))
 }
 
 fn add_column<'a>(facts: &Facts, to: &'a mut Description, column: &str, declared: &str) -> &'a mut Column {

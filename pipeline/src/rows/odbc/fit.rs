@@ -10,11 +10,9 @@ use super::facts::Types;
 use super::types;
 use crate::rows::connector::Slot;
 use crate::rows::moment::{Clock, Moment};
-use crate::rows::number::{Digits, float_to_text, is_special, to_integer, to_stored_float, trim_fraction};
+use crate::rows::number::{Digits, is_special, to_boolean, to_integer, to_stored_float, to_text, trim_fraction};
 use crate::rows::schema::{Column, Kind, Type};
-use crate::rows::value::{Misfit, Value};
-
-type Fit<T> = Result<T, Misfit>;
+use crate::rows::value::{Fit, Misfit, Value, require};
 
 const MICROSECOND_DIGITS: usize = 6;
 
@@ -122,28 +120,4 @@ fn split_finer(text: &str) -> (Cow<'_, str>, &str) {
 fn is_uuid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
-}
-
-fn to_boolean(value: Value<'_>) -> Fit<bool> {
-    match (value, to_integer(value)) {
-        (Value::Text(word), _) if word.eq_ignore_ascii_case("true") => Ok(true),
-        (Value::Text(word), _) if word.eq_ignore_ascii_case("false") => Ok(false),
-        (_, Ok(bit @ (0 | 1))) => Ok(bit == 1),
-        _ => Err(Misfit::WrongType),
-    }
-}
-
-fn to_text(value: Value<'_>) -> Fit<Cow<'_, str>> {
-    match value {
-        Value::Text(text) => Ok(text.into()),
-        Value::Bool(flag) => Ok(flag.to_string().into()),
-        Value::Int(integer) => Ok(integer.to_string().into()),
-        Value::Float(float) => Ok(float_to_text(float).into()),
-        Value::RawText(_) => Err(Misfit::NotUtf8),
-        Value::Null | Value::Bytes(_) => Err(Misfit::WrongType),
-    }
-}
-
-fn require(holds: bool, otherwise: Misfit) -> Fit<()> {
-    if holds { Ok(()) } else { Err(otherwise) }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::catalog::{self, Relation, changed};
+use super::catalog::{self, Relation};
 use super::cell::Cell;
 use super::config::LastDdl;
 use super::error::{Explain, Failure, Fault};
@@ -15,7 +15,7 @@ use super::{describe, triggers};
 use crate::rows::arrays::Layout;
 use crate::rows::connector::EachRow;
 use crate::rows::pattern::Namespace;
-use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan};
+use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan, changed};
 use crate::rows::schema::{Name, Table};
 use crate::rows::source::Collector;
 use crate::rows::value::Value;

@@ -1,10 +1,11 @@
 //! The SQL of a job's triggers and their log, which holds each column of a key as text.
 
-use super::catalog::{Relation, changed};
+use super::catalog::Relation;
 use super::facts::{Facts, fill, wrap};
 use super::session::Session;
 use super::types::{self, split_collation};
 use crate::rows::connector::Slot;
+use crate::rows::reader::changed;
 use crate::rows::schema::{Kind, Name, Table, Type, comma_separated, quote};
 use crate::{Error, ErrorKind, Result};
 

@@ -7,6 +7,7 @@ use super::types;
 use crate::Result;
 use crate::rows::connector::Slot;
 use crate::rows::schema::Name;
+use crate::rows::store::Link;
 
 /// Partitions are reached through their parents.
 const TABLES: &str = "
@@ -97,6 +98,17 @@ pub(super) fn unwritable_tables(client: &mut Client) -> Result<Vec<Name>> {
     client.query(&sql, &[]).and_then(names).explain(|| "list the tables' grants".into())
 }
 
-fn names(rows: Vec<Row>) -> std::result::Result<Vec<Name>, postgres::Error> {
-    rows.iter().map(|row| Ok(Name { schema: row.try_get(0)?, table: row.try_get(1)? })).collect()
+pub(super) fn names(rows: Vec<Row>) -> std::result::Result<Vec<Name>, postgres::Error> {
+    rows.iter().map(|row| name(row, 0)).collect()
+}
+
+/// From the column at `first` and the next.
+pub(super) fn name(row: &Row, first: usize) -> std::result::Result<Name, postgres::Error> {
+    Ok(Name { schema: row.try_get(first)?, table: row.try_get(first + 1)? })
+}
+
+/// From a row that starts with the child's name, the parent's, and an array of the columns of each.
+pub(super) fn link(row: &Row) -> std::result::Result<Link, postgres::Error> {
+    let (from, to): (Vec<String>, Vec<String>) = (row.try_get(4)?, row.try_get(5)?);
+    Ok(Link { child: name(row, 0)?, parent: name(row, 2)?, columns: from.into_iter().zip(to).collect() })
 }

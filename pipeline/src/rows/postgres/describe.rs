@@ -3,11 +3,11 @@
 use postgres::types::Type as PgType;
 use postgres::{Client, Row};
 
-use super::catalog::Relation;
+use super::catalog::{self, Relation};
 use super::dialect::Postgres;
 use super::error::Explain;
 use super::types;
-use crate::rows::reader::{Description, Dialect, Reference, Sort};
+use crate::rows::reader::{Description, Dialect, Reference, Sort, changed};
 use crate::rows::schema::{Column, Kind, Name, Table, Type, quote};
 use crate::{Error, ErrorKind, Result};
 
@@ -59,9 +59,7 @@ pub(super) fn query(client: &mut Client, name: &Name, sql: &str) -> Result<Descr
 }
 
 fn empty(name: &Name, from: String) -> Description {
-    let table = Table::new(name.clone(), Vec::new(), Vec::new());
-    let (outputs, order, warnings) = Default::default();
-    Description { table, from, outputs, order, resumable: false, estimated_rows: 0, warnings }
+    Description::new(Table::new(name.clone(), Vec::new(), Vec::new()), from)
 }
 
 fn add_column<'a>(to: &'a mut Description, column: &str, known: Option<Type>, declared: &str) -> &'a mut Column {
@@ -95,8 +93,8 @@ pub(super) fn is_partitioned(client: &mut Client, name: &Name) -> Result<bool> {
 
 pub(super) fn references(client: &mut Client) -> Result<Vec<Reference>> {
     let parse = |row: &Row| {
-        let name = |at| Ok::<_, postgres::Error>(Name { schema: row.try_get(at)?, table: row.try_get(at + 1)? });
-        Ok(Reference { constraint: row.try_get(0)?, child: name(1)?, parent: name(3)?, evades_triggers: false })
+        let (child, parent) = (catalog::name(row, 1)?, catalog::name(row, 3)?);
+        Ok(Reference { constraint: row.try_get(0)?, child, parent, evades_triggers: false })
     };
     let rows = client.query(REFERENCES, &[]);
     rows.and_then(|rows| rows.iter().map(parse).collect()).explain(|| "list the foreign keys".into())
@@ -137,8 +135,4 @@ pub(super) fn explain_execution<T>(
         }
         None => explain_sql(outcome, doing),
     }
-}
-
-pub(super) fn changed(name: &Name) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("table {name} changed as it was being read"), "run the job again")
 }

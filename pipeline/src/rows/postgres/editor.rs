@@ -5,13 +5,13 @@ use std::time::Duration;
 use postgres::Row;
 use postgres::types::Type;
 
-use super::describe::changed;
+use super::catalog::link;
 use super::error::{Explain, judge};
 use super::source::PostgresReader;
 use crate::rows::editor::{Editor, Fabric, ForeignKey, Index, no_replica, not_replicating};
-use crate::rows::reader::Description;
+use crate::rows::reader::{Description, changed};
 use crate::rows::schema::Name;
-use crate::rows::store::{Link, Verdict};
+use crate::rows::store::Verdict;
 use crate::{Error, ErrorKind, Result};
 
 /// It gives up before `deadlock_timeout` could pick the application's transaction, and a node that hangs loses its
@@ -64,12 +64,7 @@ const LAG: &str = "
 
 impl Editor for PostgresReader {
     fn foreign_keys(&mut self) -> Result<Vec<ForeignKey>> {
-        let parse = |row: &Row| {
-            let name = |at| Ok::<_, postgres::Error>(Name { schema: row.try_get(at)?, table: row.try_get(at + 1)? });
-            let (from, to): (Vec<String>, Vec<String>) = (row.try_get(4)?, row.try_get(5)?);
-            let link = Link { child: name(0)?, parent: name(2)?, columns: from.into_iter().zip(to).collect() };
-            Ok(ForeignKey::new(link, row.try_get(6)?))
-        };
+        let parse = |row: &Row| Ok(ForeignKey::new(link(row)?, row.try_get(6)?));
         let rows = self.client.query_typed(FOREIGN_KEYS, &[]);
         rows.and_then(|rows| rows.iter().map(parse).collect()).explain(|| "list the foreign keys".into())
     }

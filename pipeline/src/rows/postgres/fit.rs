@@ -4,11 +4,9 @@
 //! itself, such as an integer out of range or the 30th of February, is left to it.
 
 use super::copy::put_field;
-use crate::rows::number::{Digits, float_to_text, is_special, to_integer, to_stored_float};
+use crate::rows::number::{Digits, float_to_text, is_special, to_boolean, to_integer, to_stored_float};
 use crate::rows::schema::{Column, Kind, Type};
-use crate::rows::value::{Misfit, Value};
-
-type Fit<T = ()> = Result<T, Misfit>;
+use crate::rows::value::{Fit, Misfit, Value, require};
 
 const MAX_SECOND_DIGITS: u32 = 6;
 
@@ -49,14 +47,6 @@ pub(super) fn put(out: &mut Vec<u8>, value: Value<'_>, source: &Column, target: 
 pub(super) fn holds_all_of(target: Type, source: &Column) -> bool {
     let unlimited = Type { size: None, scale: 0, ..source.data_type };
     !source.loose && (target == source.data_type || target == unlimited)
-}
-
-fn to_boolean(value: Value<'_>) -> Fit<bool> {
-    match value {
-        Value::Text(text) if text.eq_ignore_ascii_case("true") => Ok(true),
-        Value::Text(text) if text.eq_ignore_ascii_case("false") => Ok(false),
-        other => to_integer(other).ok().filter(|bit| matches!(bit, 0 | 1)).map(|bit| bit == 1).ok_or(Misfit::WrongType),
-    }
 }
 
 fn check_text<'a>(text: &'a str, source: &Column, target: Option<Type>) -> Fit<Value<'a>> {
@@ -120,10 +110,6 @@ fn skip<'a>(text: &'a str, shape: &str) -> Option<&'a str> {
 
 fn leading_digits(text: &str) -> &str {
     &text[..text.bytes().take_while(u8::is_ascii_digit).count()]
-}
-
-fn require(holds: bool, otherwise: Misfit) -> Fit {
-    if holds { Ok(()) } else { Err(otherwise) }
 }
 
 #[cfg(test)]

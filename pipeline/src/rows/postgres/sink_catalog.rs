@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use postgres::types::Type;
 use postgres::{Client, Row};
 
+use super::catalog::{link, names};
 use super::error::Explain;
 use crate::Result;
 use crate::rows::schema::{Name, quote};
@@ -58,10 +59,6 @@ pub(super) fn takes_copy(client: &mut Client, table: &Name) -> Result<bool> {
 }
 
 pub(super) fn links(client: &mut Client, tables: &[&Name]) -> Result<Vec<Link>> {
-    let link = |row: &Row| {
-        let (from, to): (Vec<String>, Vec<String>) = (row.try_get(4)?, row.try_get(5)?);
-        Ok(Link { child: name(row, 0)?, parent: name(row, 2)?, columns: from.into_iter().zip(to).collect() })
-    };
     let tables: Vec<_> = tables.iter().map(|table| table.quoted()).collect();
     let rows = client.query_typed(LINKS, &[(&tables, Type::TEXT_ARRAY)]);
     rows.and_then(|rows| rows.iter().map(link).collect()).explain(|| "list the foreign keys".into())
@@ -69,7 +66,7 @@ pub(super) fn links(client: &mut Client, tables: &[&Name]) -> Result<Vec<Link>> 
 
 pub(super) fn tables_named(client: &mut Client, prefix: &str) -> Result<Vec<Name>> {
     let rows = client.query_typed(NAMED, &[(&prefix, Type::TEXT)]);
-    rows.and_then(|rows| rows.iter().map(|row| name(row, 0)).collect()).explain(|| "list Ferry's own tables".into())
+    rows.and_then(names).explain(|| "list Ferry's own tables".into())
 }
 
 /// Not `IF NOT EXISTS`, which needs the right to create schemas even when it does nothing.
@@ -103,8 +100,4 @@ fn has_schema(client: &mut Client, schema: &str, condition: &str) -> Result<bool
     let sql = format!("SELECT FROM pg_namespace WHERE nspname = $1 AND {condition}");
     let rows = client.query_typed(&sql, &[(&schema, Type::TEXT)]);
     Ok(!rows.explain(|| format!("look up schema {schema}"))?.is_empty())
-}
-
-fn name(row: &Row, first: usize) -> std::result::Result<Name, postgres::Error> {
-    Ok(Name { schema: row.try_get(first)?, table: row.try_get(first + 1)? })
 }

@@ -8,7 +8,7 @@ use postgres::Client;
 
 use super::catalog::Relation;
 use super::config::Config;
-use super::describe::{self, changed};
+use super::describe;
 use super::dialect::Postgres;
 use super::error::Explain;
 use super::parser::RowParser;
@@ -17,7 +17,7 @@ use crate::Result;
 use crate::rows::arrays::Layout;
 use crate::rows::connector::EachRow;
 use crate::rows::pattern::Namespace;
-use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan};
+use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan, changed};
 use crate::rows::schema::{Name, Table, comma_separated, quote};
 use crate::rows::source::Collector;
 use crate::rows::value::Value;

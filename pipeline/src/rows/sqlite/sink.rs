@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rusqlite::{Connection, params_from_iter};
 
-use super::catalog::TableInfo;
+use super::catalog::{TableInfo, select};
 use super::error::{Explain, judge};
 use super::fit::fit;
 use super::{NAMESPACE, sink_ddl as ddl, types};
@@ -127,12 +127,9 @@ impl Store for SqliteStore {
     }
 
     fn tables_named(&mut self, prefix: &str) -> Result<Vec<Name>> {
-        let list = || {
-            let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name >= ?1 AND name < ?1 || '~'";
-            let mut statement = self.connection.prepare(sql)?;
-            statement.query_map([prefix], |row| Ok(Name { schema: None, table: row.get(0)? }))?.collect()
-        };
-        rusqlite::Result::explain(list(), || "list Ferry's own tables".into())
+        let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name >= ?1 AND name < ?1 || '~'";
+        let names = select(&self.connection, sql, [prefix], |row| Ok(Name { schema: None, table: row.get(0)? }));
+        names.explain(|| "list Ferry's own tables".into())
     }
 
     fn resolve(&self, table: &Table) -> Result<Name> {
@@ -171,10 +168,8 @@ impl Store for SqliteStore {
     }
 
     fn links(&mut self, tables: &[&Name]) -> Result<Vec<Link>> {
-        let list = || -> rusqlite::Result<Vec<ColumnPair>> {
-            self.connection.prepare(LINKS)?.query_map([], |row| row.try_into())?.collect()
-        };
-        let pairs = list().explain(|| "list the foreign keys".into())?;
+        let pairs: Vec<ColumnPair> =
+            select(&self.connection, LINKS, [], |row| row.try_into()).explain(|| "list the foreign keys".into())?;
         let is_asked = |table: &str| tables.iter().any(|name| name.table.eq_ignore_ascii_case(table));
         let links = pairs.chunk_by(|one, other| (&one.0, one.1) == (&other.0, other.1)).filter_map(|pairs| {
             let (child, _, parent, ..) = &pairs[0];
@@ -186,11 +181,8 @@ impl Store for SqliteStore {
     }
 
     fn indexes(&mut self, table: &Name) -> Result<Vec<Index>> {
-        let list = || -> rusqlite::Result<Vec<_>> {
-            let mut statement = self.connection.prepare(INDEXES)?;
-            statement.query_map([&table.table], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?.collect()
-        };
-        Ok(Index::all(&list().explain(|| format!("look up table {table}"))?))
+        let parts = select(&self.connection, INDEXES, [&table.table], |row| row.try_into());
+        Ok(Index::all(&parts.explain(|| format!("look up table {table}"))?))
     }
 
     /// A table that was renamed has taken the names of its indexes along.

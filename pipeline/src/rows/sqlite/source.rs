@@ -14,7 +14,7 @@ use super::{NAMESPACE, types};
 use crate::rows::arrays::Layout;
 use crate::rows::connector::EachRow;
 use crate::rows::pattern::Namespace;
-use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan, Sort};
+use crate::rows::reader::{Canceller, Description, Dialect, Reader, Reference, Scan, Sort, changed};
 use crate::rows::schema::{Column, Kind, Name, Table, comma_separated, quote};
 use crate::rows::source::Collector;
 use crate::rows::value::Value;
@@ -157,19 +157,12 @@ impl Reader for SqliteReader {
                 (Name { schema: None, table: row.get(0)? }, Name { schema: None, table: row.get(1)? });
             Ok(Reference { constraint: String::new(), child, parent, evades_triggers: false })
         };
-        let all = || self.connection.prepare(REFERENCES)?.query_map([], parse)?.collect::<rusqlite::Result<_>>();
-        all().explain(|| "list the foreign keys".into())
+        catalog::select(&self.connection, REFERENCES, [], parse).explain(|| "list the foreign keys".into())
     }
 
     fn describe(&mut self, name: &Name) -> Result<Description> {
         let info = TableInfo::find(&self.connection, &name.table).explain(|| format!("read table {name}"))?;
-        let info = info.ok_or_else(|| {
-            Error::new(
-                ErrorKind::Unavailable,
-                format!("table {name} changed as it was being read"),
-                "run the job again",
-            )
-        })?;
+        let info = info.ok_or_else(|| changed(name))?;
         let columns = info.columns.iter().enumerate().map(|(index, column)| {
             let (name, data_type) = (column.name.clone(), types::from_declared(&column.declared));
             let loose = info.rowid_alias != Some(index);
@@ -267,15 +260,7 @@ fn description(table: Table, from: String) -> Description {
     let warnings = untyped.map(|Column { name: column, .. }| {
         format!("column {column} of table {name} has no type that Ferry knows, and is text outside SQLite")
     });
-    Description {
-        warnings: warnings.collect(),
-        outputs,
-        from,
-        order: Vec::new(),
-        resumable: false,
-        estimated_rows: 0,
-        table,
-    }
+    Description { warnings: warnings.collect(), outputs, ..Description::new(table, from) }
 }
 
 /// The rows that follow the numbered parameters in `order`, where NULL comes first.

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{OptionalExtension, Params, Row, params};
+use rusqlite::{OptionalExtension, Row, params};
 
 use crate::Result;
 use crate::files::name::Name;
@@ -51,13 +51,13 @@ impl Looks {
         });
         if outcome.is_err() {
             // SQLite may have rolled back already.
-            let _ = self.execute("ROLLBACK", []);
+            let _ = self.store.execute("ROLLBACK", []);
         }
         outcome
     }
 
     pub(super) fn clear_listing(&self, depth: i64) -> Result<()> {
-        self.execute("DELETE FROM listings WHERE depth = ?", [depth])
+        self.store.execute("DELETE FROM listings WHERE depth = ?", [depth]).map(drop)
     }
 
     /// In a bucket, a file and a folder can have one name. The folder is kept, and the file is returned.
@@ -72,7 +72,7 @@ impl Looks {
             twin => (entry, twin),
         };
         let values = params![depth, &kept.leaf[..], Packed(&kept)];
-        self.execute("INSERT OR REPLACE INTO listings VALUES (?, ?, ?)", values).map(|()| displaced)
+        self.store.execute("INSERT OR REPLACE INTO listings VALUES (?, ?, ?)", values).map(|_| displaced)
     }
 
     /// The next few entries, by name.
@@ -82,7 +82,7 @@ impl Looks {
             db.prepare_cached(query)?.query_map([depth], |row| Ok(row.get::<_, Packed<_>>(0)?.0))?.collect()
         })?;
         if let Some(last) = page.last() {
-            self.execute("DELETE FROM listings WHERE depth = ? AND leaf <= ?", params![depth, &last.leaf[..]])?;
+            self.store.execute("DELETE FROM listings WHERE depth = ? AND leaf <= ?", params![depth, &last.leaf[..]])?;
         }
         Ok(page)
     }
@@ -101,9 +101,5 @@ impl Looks {
         let least = if self.heeds_times { settle.min(WATCHED_AT_LEAST) } else { settle };
         let by_watching = least.max(self.tick).saturating_sub(watched);
         Ok(by_watching.max(settle.saturating_sub(watched.max(age))))
-    }
-
-    fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
-        self.store.with(|db| db.prepare_cached(statement)?.execute(params)).map(drop)
     }
 }

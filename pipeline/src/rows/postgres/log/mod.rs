@@ -20,6 +20,7 @@ use postgres::error::SqlState;
 use postgres::types::{FromSqlOwned, PgLsn, ToSql};
 use tail::PostgresTail;
 
+use super::catalog;
 use super::config::Config;
 use super::error::Explain;
 use crate::rows::arrays;
@@ -89,7 +90,11 @@ impl PostgresLog {
                 return Ok(outcome);
             }
             if self.is_cancelled.load(Ordering::Relaxed) {
-                return Err(Error::new(ErrorKind::Unavailable, "the wait for the source was given up", ""));
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "the wait for the source was given up",
+                    "run the job again",
+                ));
             }
             thread::sleep((began.elapsed() / 2).min(Duration::from_millis(200)));
         }
@@ -198,9 +203,11 @@ impl ChangeLog for PostgresLog {
         let sql = "SELECT nspname::text, relname::text FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
                    JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
                    WHERE pubname = $1 AND pg_has_role(pubowner, 'USAGE')";
-        let name = |row: &postgres::Row| Ok(Name { schema: row.try_get(0)?, table: row.try_get(1)? });
-        let names = self.client.query(sql, &[&self.name]).and_then(|rows| rows.iter().map(name).collect());
-        let names: Vec<_> = names.explain(|| "list the published tables".into())?;
+        let names = self
+            .client
+            .query(sql, &[&self.name])
+            .and_then(catalog::names)
+            .explain(|| "list the published tables".into())?;
         let layouts = self.layouts(&names.iter().collect::<Vec<_>>())?;
         let mut harmful = layouts.iter().flatten().filter(|layout| layout.leaves().any(|leaf| !leaf.names_its_rows()));
         harmful.try_for_each(|layout| layout.members.first().map_or(Ok(()), |table| self.withdraw(&table.name)))
