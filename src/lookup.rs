@@ -60,8 +60,12 @@ fn show(key: &[String], Units { units, unsearched, .. }: &Units, skips_live: boo
 }
 
 pub(crate) fn restore(folder: &Folder, args: UnitArgs, force: bool) -> Result<()> {
-    crate::steer(folder, &Request::Restore { choice: args.into(), force }).map_err(|error| match error.downcast_ref() {
-        Some(Error::Interrupted) => anyhow::anyhow!("the node stopped; `ferry lookup` will say where the unit is now"),
-        _ => error,
+    crate::steer::order(folder, &Request::Restore { choice: args.into(), force }).map_err(|error| {
+        match error.downcast_ref() {
+            Some(Error::Interrupted) => {
+                anyhow::anyhow!("the node stopped; `ferry lookup` will say where the unit is now")
+            }
+            _ => error,
+        }
     })
 }

@@ -44,8 +44,9 @@ pub(crate) fn section(heading: &str, rows: impl IntoIterator<Item = Vec<String>>
         let cells = rows.iter().filter(|row| column + 1 < row.len());
         cells.map(|row| measure_text_width(&row[column])).max().unwrap_or_default()
     };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or_default()).map(width).collect();
     for row in &rows {
-        let cells = row.iter().enumerate().map(|(column, cell)| pad_str(cell, width(column), Alignment::Left, None));
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| pad_str(cell, width, Alignment::Left, None));
         say!("  {}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }
     Ok(())

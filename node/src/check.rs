@@ -74,7 +74,7 @@ pub fn check(folder: &Folder, offline: bool) -> Report {
         report.add(&format!("inbox {name}"), try_actions(inbox.after_delivery.iter(), folder));
     }
     for (name, job) in jobs.iter().filter_map(|(name, job)| Some((name, job.as_ref().ok()?))) {
-        let findings = match job.for_run(&Options::default(), job.day_of(jiff::Timestamp::now())).source {
+        let findings = match job.for_run_now(&Options::default()).source {
             // Their folder comes when the node takes them in.
             _ if job.posts.is_some() => continue,
             Origin::Files(files, _) => files.check(),

@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::config::{ConfigError, Setup, Snapshot};
 use crate::courier::{Harbour, Turns};
 use crate::history::History;
-use crate::inbox::Inboxes;
+use crate::inbox::{ChoreLocks, Inboxes};
 use crate::jobs::{Jobs, keep_time};
 use crate::one_way::{gaps, resend};
 use crate::oversight::{LogBook, Oversight, Seat};
@@ -71,7 +71,7 @@ pub async fn serve(
         history: Arc::clone(&history),
         harbour: OnceLock::new(),
         arrivals: Mutex::default(),
-        chores: Mutex::default(),
+        chores: ChoreLocks::default(),
     });
     let porter = Arc::clone(&inboxes);
     let (transport, streams) =

@@ -40,6 +40,10 @@ impl Error {
         matches!(self, Self::Config(_) | Self::Usage(_))
     }
 
+    pub(crate) fn no_thread(cause: io::Error) -> Self {
+        Self::Failed(format!("cannot start a thread: {cause}; raise the limit"))
+    }
+
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }

@@ -19,23 +19,23 @@ impl Folder {
         &self.0
     }
 
-    pub fn node_toml(&self) -> PathBuf {
+    pub(crate) fn node_toml(&self) -> PathBuf {
         self.0.join("node.toml")
     }
 
-    pub fn routes_toml(&self) -> PathBuf {
+    pub(crate) fn routes_toml(&self) -> PathBuf {
         self.0.join("routes.toml")
     }
 
-    pub fn jobs(&self) -> PathBuf {
+    pub(crate) fn jobs(&self) -> PathBuf {
         self.0.join("jobs")
     }
 
-    pub fn key(&self) -> PathBuf {
+    pub(crate) fn key(&self) -> PathBuf {
         self.0.join("node.key")
     }
 
-    pub fn data(&self) -> PathBuf {
+    pub(crate) fn data(&self) -> PathBuf {
         self.0.join("data")
     }
 

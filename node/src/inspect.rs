@@ -48,13 +48,7 @@ impl<'a> Inspection<'a> {
     ) -> Result<Self> {
         let job = node.jobs.lock().definition(name)?;
         job.check_options(&options).map_err(Error::Usage)?;
-        Ok(Self {
-            node,
-            name,
-            job: job.for_run(&options, job.day_of(jiff::Timestamp::now())),
-            options,
-            listen: Box::new(listen),
-        })
+        Ok(Self { node, name, job: job.for_run_now(&options), options, listen: Box::new(listen) })
     }
 
     /// Does not wait for a target that is unreachable.

@@ -4,8 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use ferry_platform::permissions;
-pub use ferry_protocol::crypto::PublicKey;
-use ferry_protocol::crypto::SecretKey;
+use ferry_protocol::crypto::{PublicKey, SecretKey};
 
 use crate::config::{self, ConfigError, Document, Snapshot};
 use crate::{Error, Folder, Result};

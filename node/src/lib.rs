@@ -30,12 +30,25 @@ pub mod rejects;
 pub mod report;
 mod schedule;
 mod talk;
+mod thread;
 mod watch;
 
 pub use daemon::serve;
 pub use error::{Error, Result};
-pub use ferry_pipeline::{Finding, Item, Tally};
+pub use ferry_pipeline::{Finding, Tally};
 pub use folder::Folder;
 pub use oversight::{LogBook, Seat};
+
+/// What only the end-to-end tests need.
+#[doc(hidden)]
+pub mod testing {
+    use crate::history::History;
+    pub use crate::history::news::News;
+
+    /// Oldest first.
+    pub fn news(history: &History) -> crate::Result<Vec<News>> {
+        Ok(history.news_after(0, u32::MAX)?.into_iter().map(|(_, news)| news).collect())
+    }
+}
 
 const NOT_A_DATABASE: &str = "it is not a database, so its tables cannot be read back";

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use ferry_pipeline::ErrorKind;
 use ferry_pipeline::rows::{Archive, Audience, Browse, Finder, Found, Gap, Page, Restored, Whereabouts};
 use ferry_protocol::monitor::{self, Column, KeyedTable, Unit, Units, Unsearched};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Job, Options, Target};
@@ -53,11 +52,11 @@ impl<'a> Lookup<'a> {
         audience: Audience,
         patience: Duration,
     ) -> Result<Self> {
-        let job = job.for_run(&Options::default(), job.day_of(Timestamp::now()));
+        let job = job.for_run_now(&Options::default());
         let no_rows = || Error::Usage(format!("job {name} sends files, not rows; `ferry history` lists them"));
         let ways_back = job.to.iter().map(|to| node.setup.borrow().check_way_back(&to.node));
         ways_back.reduce(std::result::Result::or).transpose().map_err(Error::Usage)?;
-        let share = (patience - patience / 4) / job.to.iter().count().max(1) as u32;
+        let share = (patience - patience / 4) / job.to.len().max(1) as u32;
         let archives = job.to.iter().map(|to| archive(node, name, job.clone(), to.clone(), share)).collect();
         let state = node.harbour.folder.ledger(name);
         let finder = job.flow().ok_or_else(no_rows)?.finder(&state, archives, audience, patience / 4);

@@ -87,6 +87,11 @@ impl Purpose {
 impl Label {
     pub(crate) const MAX_EPOCH: u64 = i64::MAX as u64;
 
+    /// Epochs follow the clock, in milliseconds, so that they outbid the streams that a node has forgotten.
+    pub(crate) fn epoch_now() -> u64 {
+        jiff::Timestamp::now().as_millisecond().max(0).cast_unsigned()
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         wire::encode(&(if self.cluster.is_some() { CLUSTER_LABEL_VERSION } else { LABEL_VERSION }, self), &mut bytes);

@@ -26,7 +26,7 @@ pub fn preview(folder: &Folder, name: &str, options: &Options, rows: usize) -> R
     let unknown = || format!("there is no jobs/{name}.toml; {}", suggest(name, jobs.keys().map(String::as_str)));
     let job = jobs.get(name).ok_or_else(|| Error::Usage(unknown()))?.clone()?;
     job.check_options(options).map_err(Error::Usage)?;
-    let job = job.for_run(options, setup.today());
+    let job = job.for_run_now(options);
     let flow = job.flow().ok_or_else(|| Error::Usage(format!("job {name} reads no rows, so it has none to show")))?;
     let stages = flow.preview(rows)?;
     let tables = match &flow.input {

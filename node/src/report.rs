@@ -4,13 +4,14 @@ use std::fmt;
 
 use bytesize::ByteSize;
 use ferry_pipeline::Tally;
-pub use ferry_protocol::monitor::{Cluster, Direction, Gap, TableAccount, TableProgress, Unconfirmed};
-pub use ferry_protocol::monitor::Queue;
-pub use ferry_transport::{LinkStatus, Status as TransportStatus};
+pub use ferry_protocol::monitor::{Cluster, Direction, Gap, Queue, TableAccount, TableProgress, Unconfirmed};
+pub use ferry_transport::LinkStatus;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Targets;
+
+const MAX_NOTES: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -22,7 +23,7 @@ pub struct Status {
     /// Edits that were refused. The node runs on what it had before them.
     pub config_errors: Vec<String>,
     #[serde(flatten)]
-    pub transport: TransportStatus,
+    pub transport: ferry_transport::Status,
     /// What has left over one-way paths, and what stands still of all that comes over them.
     #[serde(default)]
     pub unconfirmed: Vec<Unconfirmed>,
@@ -63,7 +64,7 @@ pub struct JobStatus {
     pub retained_log: Option<u64>,
     /// For the monitor: what a job that follows changes has delivered in runs that are not on record.
     #[serde(skip)]
-    pub untold: Option<Tally>,
+    pub(crate) untold: Option<Tally>,
     pub runs: Vec<Run>,
 }
 
@@ -83,7 +84,7 @@ pub struct Run {
     pub id: u64,
     /// The number that all of a cluster's workers know it by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cluster_run: Option<u64>,
+    pub(crate) cluster_run: Option<u64>,
     pub job: String,
     pub to: Targets,
     pub state: State,
@@ -114,7 +115,7 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub accounts: Vec<TableAccount>,
     #[serde(default)]
-    pub actions: ActionsDone,
+    pub(crate) actions: ActionsDone,
     /// Why the run stands still, if it will go on by itself.
     pub waiting: Option<String>,
     /// It stands still as its operator wants: paused, outside its window, or awaiting its turn.
@@ -135,12 +136,12 @@ pub struct Run {
 
 /// How far a run's actions have come.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ActionsDone {
+pub(crate) struct ActionsDone {
     /// A mark for each that has ended.
-    pub before: Vec<String>,
-    pub after: Vec<String>,
+    pub(crate) before: Vec<String>,
+    pub(crate) after: Vec<String>,
     /// Its job had an `after_run` when that was last seen.
-    pub expects_after: bool,
+    pub(crate) expects_after: bool,
 }
 
 /// Who or what began a run.
@@ -192,7 +193,7 @@ pub enum State {
 }
 
 impl State {
-    pub fn is_over(self) -> bool {
+    pub(crate) fn is_over(self) -> bool {
         self >= Self::Applied
     }
 
@@ -260,6 +261,13 @@ impl Run {
     }
 }
 
+/// Adds `note` unless it is there, or there are too many. Returns whether it has.
+pub(crate) fn add_note(notes: &mut Vec<String>, note: &str) -> bool {
+    let is_added = notes.len() < MAX_NOTES && !notes.iter().any(|it| it == note);
+    notes.extend(is_added.then(|| note.to_owned()));
+    is_added
+}
+
 /// "3 files, 1.5 MiB", or "2 tables, 400 rows".
 pub fn describe(tally: Tally) -> String {
     match tally {
@@ -276,4 +284,17 @@ pub fn count(number: u64, noun: &str) -> String {
 /// Spells out control characters, so that a name or another node's words cannot forge a line or steer a terminal.
 pub fn printable(text: &str) -> String {
     text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_are_few_and_differ() {
+        let mut notes = Vec::new();
+        assert_eq!([(); 2].map(|()| add_note(&mut notes, "resyncing")), [true, false]);
+        (0..1000).for_each(|number| _ = add_note(&mut notes, &number.to_string()));
+        assert_eq!(notes.len(), MAX_NOTES);
+    }
 }

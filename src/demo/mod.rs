@@ -108,7 +108,7 @@ pub(crate) fn run(once: bool, is_cluster: bool, port: u16) -> Result<()> {
 fn prove(network: &Network) -> Result<()> {
     let folder = network.folder("plant")?;
     step("ferry trace hq: the hops from plant")?;
-    crate::trace(&folder, "hq")?;
+    crate::steer::trace(&folder, "hq")?;
     for (job, what) in PROVEN {
         step(&format!("ferry run {job}: {what} goes from plant to hq"))?;
         deliver(&folder, job)?;

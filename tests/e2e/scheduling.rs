@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use ferry_node::Folder;
-use ferry_node::history::{History, News};
+use ferry_node::history::History;
 use ferry_node::report::{Run, State, Trigger};
+use ferry_node::testing::{self, News};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::harness::{Database, Node, assert_says, names, start, table_job, trio, wait_for};
@@ -17,7 +18,7 @@ fn job(node: &Node, name: &str, top: &str) {
 
 fn news(node: &Node) -> Vec<News> {
     let history = History::read(&Folder::new(&node.path("")).unwrap()).unwrap().unwrap();
-    history.news_after(0, 1000).unwrap().into_iter().map(|(_, news)| news).collect()
+    testing::news(&history).unwrap()
 }
 
 /// Those on record, oldest first.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferry_pipeline::Tally;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Cluster;
@@ -16,6 +15,7 @@ use super::report::Report;
 use super::view::{Shard, View, shard_key};
 use crate::config::Job;
 use crate::courier::{Harbour, Keeper, Memo, Tenure, Term};
+use crate::message::Label;
 use crate::petition::Petitioner;
 use crate::report::Run;
 use crate::{Error, Result};
@@ -90,8 +90,7 @@ impl Cluster {
         }
         let (cluster, harbour, reached) = (Arc::clone(self), Arc::clone(harbour), Mutex::new(Instant::now()));
         let mut claim = Claim { cluster, harbour, wish, key, epoch: 0, mirror, kept: None, reached };
-        let (now, is_alive) =
-            (Timestamp::now().as_millisecond().max(0) as u64, |it: &Worker| self.look(|view| view.is_alive(it)));
+        let (now, is_alive) = (Label::epoch_now(), |it: &Worker| self.look(|view| view.is_alive(it)));
         let taken = claim.change(|record| record.take(&claim.wish, &self.me, is_alive, now).then(|| record.clone()))?;
         Ok(taken.map(|record| {
             (claim.epoch, claim.kept) = (record.epoch, record.kept.filter(|kept| kept.era == claim.wish.era));

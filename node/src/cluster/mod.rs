@@ -32,6 +32,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 
 pub(crate) use records::Order;
+pub(crate) use report::Report;
 pub(crate) use runs::{Stage, Submission};
 pub(crate) use status::check;
 
@@ -95,7 +96,7 @@ impl Cluster {
             config,
             nats,
             me: Worker { node: node.to_owned(), life: u64::from_be_bytes(store::random()?) },
-            runtime: runtime::Builder::new_current_thread().enable_all().build().map_err(no_thread)?,
+            runtime: runtime::Builder::new_current_thread().enable_all().build().map_err(Error::no_thread)?,
             state: Mutex::new(State { problem: Some(NOT_JOINED.into()), ..State::default() }),
             duties: Mutex::default(),
             attempts: Mutex::default(),
@@ -124,7 +125,7 @@ impl Cluster {
         work: impl FnOnce(&Arc<Self>, &Arc<Harbour>) + Send + 'static,
     ) -> Result<std::thread::JoinHandle<()>> {
         let (cluster, harbour) = (Arc::clone(self), Arc::clone(harbour));
-        std::thread::Builder::new().name(name.into()).spawn(move || work(&cluster, &harbour)).map_err(no_thread)
+        crate::thread::spawn(name, move || work(&cluster, &harbour))
     }
 
     /// Spares the others the wait for its lease to run out.
@@ -210,8 +211,4 @@ impl Cluster {
             return Ok(outcome);
         }
     }
-}
-
-fn no_thread(error: std::io::Error) -> Error {
-    Error::Failed(format!("cannot start a thread: {error}; raise the limit"))
 }

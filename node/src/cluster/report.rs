@@ -3,10 +3,9 @@
 use ferry_pipeline::Tally;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Run, State, TableAccount, TableProgress};
+use crate::report::{Run, State, TableAccount, TableProgress, add_note};
 
 const MAX_TABLES: usize = 200;
-const MAX_NOTES: usize = 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,8 +23,23 @@ pub(crate) struct Report {
     pub(crate) error: Option<String>,
 }
 
+impl Run {
+    /// Shows the progress that others make on its behalf. The error is left to whoever ends the run.
+    pub(crate) fn take_progress(&mut self, report: &Report) {
+        let Report { expected, read, staged, tables, accounts, notes, waiting, refusal, .. } = report.clone();
+        (self.expected, self.read, self.staged, self.refusal) = (expected, read, staged, refusal);
+        (self.tables, self.accounts, self.notes) = (tables, accounts, notes);
+        if !self.is_held {
+            self.waiting = waiting;
+        }
+        if self.state == State::Reading && self.actions.before.is_empty() {
+            self.subject = self.tables.iter().find(|table| !table.is_read).map(|table| table.table.clone());
+        }
+    }
+}
+
 impl Report {
-    pub(super) fn of(run: Run) -> Self {
+    pub(crate) fn of(run: Run) -> Self {
         let Run { expected, read, staged, tables, accounts, notes, waiting, refusal, error, .. } = run;
         let must_go_on = refusal.is_some() && !run.is_data_refused;
         Self { expected, read, staged, tables, accounts, notes, waiting, refusal, must_go_on, error }
@@ -33,19 +47,6 @@ impl Report {
 
     pub(super) fn failure(error: String) -> Self {
         Self { error: Some(error), ..Self::default() }
-    }
-
-    /// Its error is left to whoever ends the run, and why it waits to the run's own holds.
-    pub(crate) fn show_in(&self, run: &mut Run) {
-        let Self { expected, read, staged, tables, accounts, notes, waiting, refusal, .. } = self.clone();
-        (run.expected, run.read, run.staged, run.refusal) = (expected, read, staged, refusal);
-        (run.tables, run.accounts, run.notes) = (tables, accounts, notes);
-        if !run.is_held {
-            run.waiting = waiting;
-        }
-        if run.state == State::Reading && run.actions.before.is_empty() {
-            run.subject = run.tables.iter().find(|table| !table.is_read).map(|table| table.table.clone());
-        }
     }
 
     /// A table counts once, however many shards have rows of it.
@@ -69,13 +70,7 @@ impl Report {
         self.staged.tables = self.staged.tables.min(self.read.tables);
         for account in &shard.accounts {
             match self.accounts.iter_mut().find(|it| it.table == account.table) {
-                Some(sum) => {
-                    sum.read += account.read;
-                    sum.written += account.written;
-                    sum.rejected += account.rejected;
-                    sum.deleted += account.deleted;
-                    sum.kept += account.kept;
-                }
+                Some(sum) => *sum += account,
                 None => self.accounts.push(account.clone()),
             }
         }
@@ -88,8 +83,6 @@ impl Report {
     }
 
     pub(super) fn note(&mut self, note: &str) {
-        if self.notes.len() < MAX_NOTES && !self.notes.iter().any(|it| it == note) {
-            self.notes.push(note.to_owned());
-        }
+        add_note(&mut self.notes, note);
     }
 }

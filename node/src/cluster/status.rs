@@ -108,7 +108,7 @@ pub(crate) fn check(nats: &Nats, node: &str) -> Vec<Finding> {
         async_nats::jetstream::new(client.clone()).stream_names().next().await.transpose().map_err(trouble)?;
         Ok(client.server_info())
     };
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(super::no_thread);
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::no_thread);
     // On a thread of its own, since the caller may be inside a runtime.
     let server: Result<_> = std::thread::scope(|scope| {
         scope.spawn(|| runtime()?.block_on(probe)).join().unwrap_or(Err(Error::Interrupted))

@@ -153,6 +153,11 @@ impl Job {
         (mode.follows_changes() || gait == Gait::Endless) && self.timing.rule.is_none()
     }
 
+    /// Whether it starts its own runs, on finding something new.
+    pub(crate) fn looks_for_work(&self) -> bool {
+        self.watch || self.is_continuous()
+    }
+
     /// Whether it stays with its source between runs, and sends each change as it comes. Triggers are polled instead.
     pub(crate) fn streams(&self) -> bool {
         self.is_continuous() && self.profile().gait == Gait::Endless
@@ -297,6 +302,11 @@ impl Job {
             }
         }
         job
+    }
+
+    /// As it would stand for a run that began now.
+    pub(crate) fn for_run_now(&self, options: &Options) -> Self {
+        self.for_run(options, self.day_of(Timestamp::now()))
     }
 
     pub(crate) fn fingerprint(&self, folder: &Folder) -> Fingerprint {

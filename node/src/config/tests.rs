@@ -213,6 +213,24 @@ fn at_is_read_in_the_jobs_zone_even_where_the_clocks_change() {
     }
 }
 
+#[test]
+fn a_preview_takes_today_from_the_jobs_zone() {
+    let today_in = |zone: &str| {
+        let (site, query) = (Site::new(), "SELECT CAST(:today AS TEXT) AS day FROM ready");
+        let source = rusqlite::Connection::open(site.folder("plant").path().join("erp.db")).unwrap();
+        source.execute_batch("CREATE TABLE ready AS SELECT 1 AS id").unwrap();
+        site.edit("jobs/docs.toml", |_| {
+            format!(
+                "time_zone = \"{zone}\"\n[source]\nconnection = \"erp\"\nquery = \"{query}\"\n\
+                 [target]\nto = \"hq:rows\"\ntable = \"days\"\n"
+            )
+        });
+        crate::preview::preview(&site.folder("plant"), "docs", &Options::default(), 1).unwrap().stages.remove(0).rows
+    };
+    // They are 25 hours apart.
+    assert!(today_in("Pacific/Pago_Pago") < today_in("Pacific/Kiritimati"));
+}
+
 const ARCHIVE: &str = "[source]\nconnection = \"erp\"\nmode = \"archive\"\ntables = [\"orders\"]\n\
                        where = \"closed\"\n[target]\nto = \"hq:rows\"\n";
 const CHILDREN: &str = "children = [{ table = \"item\", on = { order_id = \"id\" }, children = [\n\

@@ -96,7 +96,7 @@ impl Display for Target {
 
 /// The inboxes that one read goes to. Only a job without a source has none.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Targets(pub Vec<Target>);
+pub struct Targets(pub(crate) Vec<Target>);
 
 impl std::ops::Deref for Targets {
     type Target = [Target];

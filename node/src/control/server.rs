@@ -144,9 +144,7 @@ impl Conversation {
     ) -> Result<()> {
         let (node, (replies, mut said), (outcome, ended)) =
             (Arc::clone(&self.node), mpsc::channel(16), oneshot::channel());
-        let thread =
-            std::thread::Builder::new().name("command".into()).spawn(move || _ = outcome.send(work(&node, &replies)));
-        thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}; raise the limit")))?;
+        crate::thread::spawn("command", move || _ = outcome.send(work(&node, &replies)))?;
         while let Some(reply) = said.recv().await {
             self.say(reply).await?;
         }

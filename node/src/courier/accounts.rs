@@ -57,19 +57,13 @@ impl Errand {
 }
 
 fn add(accounts: &mut Vec<TableAccount>, Account { table, read, written, rejected, deleted, kept }: Account) {
-    let at = accounts.iter().position(|it| it.table == table).unwrap_or_else(|| {
-        if accounts.len() < MAX_ACCOUNTS {
-            let table = if accounts.len() + 1 < MAX_ACCOUNTS { table } else { OTHERS.to_owned() };
-            accounts.push(TableAccount { table, ..TableAccount::default() });
-        }
-        accounts.len() - 1
-    });
-    let sum = &mut accounts[at];
-    sum.read += read;
-    sum.written += written;
-    sum.rejected += rejected;
-    sum.deleted += deleted;
-    sum.kept += kept;
+    let account = TableAccount { table, read, written, rejected, deleted, kept };
+    match accounts.iter().position(|it| it.table == account.table) {
+        Some(at) => accounts[at] += &account,
+        None if accounts.len() == MAX_ACCOUNTS - 1 => accounts.push(TableAccount { table: OTHERS.into(), ..account }),
+        None if accounts.len() < MAX_ACCOUNTS => accounts.push(account),
+        None => accounts[MAX_ACCOUNTS - 1] += &account,
+    }
 }
 
 /// A crash can come between a deed and its count, and a run may finish the deleting of one that was stopped. What the

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use super::place::Place;
 use super::{Courier, Errand};
+use crate::Result;
 use crate::actions::{self, Action, Scene};
 use crate::config::{Job, Origin};
 use crate::report::{ActionsDone, Run, State};
-use crate::{Error, Result};
 
 /// An action on a thread of its own. Dropping this calls it off.
 pub(super) struct Performance {
@@ -51,11 +51,10 @@ impl Performance {
         let mark = action.mark();
         let ((tell, outcome), is_called_off) = (mpsc::channel(), Arc::<AtomicBool>::default());
         let (courier, flag) = (std::thread::current(), Arc::clone(&is_called_off));
-        let thread = std::thread::Builder::new().name("action".into()).spawn(move || {
+        crate::thread::spawn("action", move || {
             let _ = tell.send(action.perform(&scene, &|| flag.load(Ordering::Relaxed)));
             courier.unpark();
-        });
-        thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}; raise the limit")))?;
+        })?;
         Ok(Self { name, mark, outcome, is_called_off })
     }
 

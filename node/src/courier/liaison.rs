@@ -158,7 +158,7 @@ impl Courier {
         if standing.stage > Stage::Queued && !errand.has_begun() {
             errand.begin();
         }
-        errand.change(|run| standing.report.show_in(run));
+        errand.change(|run| run.take_progress(&standing.report));
         let state = match standing.stage {
             Stage::Done if standing.is_led_here => {
                 if standing.report.error.is_some() {

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use ferry_pipeline::rows::{Gathered, Roll, Shard};
 use ferry_pipeline::{Share, Writer};
-use jiff::Timestamp;
 
 use super::term::{Keeper, Memo};
 use super::{Attempt, Courier, Errand, Term};
+use crate::cluster::Report;
 use crate::config::{Job, Options, stable_text};
+use crate::message::Label;
 use crate::petition::Petitioner;
 use crate::report::{Run, State};
 use crate::{Error, Result};
@@ -107,20 +108,18 @@ impl Errand {
 impl Courier {
     /// Sees to the oldest run, which is of one `share`. Returns how soon to call it again.
     pub(super) fn run_lone_shard(&mut self, job: &Arc<Job>, share: Share) -> Result<Option<Duration>> {
-        if self.errands.front().is_some_and(|errand| errand.attempt.is_none()) {
-            let attempt = self.start_lone_shard(job, share)?;
-            self.errands.front_mut().into_iter().zip([attempt]).for_each(|(errand, attempt)| {
-                errand.begin();
-                errand.attempt = Some(attempt);
-            });
-        }
+        let is_due = self.errands.front().is_some_and(|errand| errand.attempt.is_none());
+        let started = is_due.then(|| self.start_lone_shard(job, share)).transpose()?;
         let Some(errand) = self.errands.front_mut() else { return Ok(None) };
+        if started.is_some() {
+            errand.begin();
+            errand.attempt = started;
+        }
         let Some(attempt) = &errand.attempt else { return Ok(None) };
         let (is_finished, seen) = (attempt.courier.is_finished(), attempt.view.borrow().clone());
         errand.change(|run| {
-            (run.expected, run.read, run.staged, run.subject) = (seen.expected, seen.read, seen.staged, seen.subject);
-            (run.tables, run.accounts, run.notes) = (seen.tables, seen.accounts, seen.notes);
-            (run.waiting, run.refusal, run.is_spool_full) = (seen.waiting, seen.refusal, seen.is_spool_full);
+            run.take_progress(&Report::of(seen.clone()));
+            (run.subject, run.is_spool_full) = (seen.subject.clone(), seen.is_spool_full);
         });
         errand.attempt.take_if(|_| is_finished);
         // An attempt that was given up is followed by another.
@@ -152,7 +151,7 @@ impl Courier {
             once: once_of(&options).filter(|_| job.appends()),
             kept: Memo::default(),
         };
-        let term = Term::new(&job, sender, Timestamp::now().as_millisecond().max(0) as u64, keeper);
+        let term = Term::new(&job, sender, Label::epoch_now(), keeper);
         let term = if is_gathered { term.in_round(&round) } else { term };
         Attempt::start(&self.harbour, &self.name, job, term, &Options { round: None, ..options }, errand.view().as_of())
     }

@@ -11,7 +11,7 @@ use super::reading::Reading;
 use super::{Courier, Errand, Stopped};
 use crate::config::Job;
 use crate::history::End;
-use crate::report::{State, count};
+use crate::report::{State, add_note, count};
 use crate::{Error, Result};
 
 /// The shortest life of a stream, so that no fault can make a job spin.
@@ -162,7 +162,7 @@ impl Courier {
         }
         let note = format!("{cause}; {}", if start == Start::Reload { "sending all again" } else { "resyncing" });
         tracing::warn!("job {}: {note}", self.name);
-        self.errands.iter().for_each(|errand| errand.change(|run| run.notes.push(note.clone())));
+        self.errands.iter().for_each(|errand| errand.change(|run| _ = add_note(&mut run.notes, &note)));
         self.restart(start).map(|()| Some(Duration::ZERO))
     }
 

@@ -183,9 +183,7 @@ impl Courier {
 
     fn start(self) -> Result<Handle> {
         let ((orders, inbox), board) = (mpsc::channel(), Arc::clone(&self.board));
-        let thread = std::thread::Builder::new().name("courier".into()).spawn(move || self.work(&inbox));
-        let thread =
-            thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}; raise the limit")))?;
+        let thread = crate::thread::spawn("courier", move || self.work(&inbox))?;
         Ok(Handle { orders, thread, board })
     }
 
@@ -282,7 +280,7 @@ impl Courier {
 
     fn look_in(&mut self, delay: Duration) {
         let at = Instant::now() + delay;
-        let looks = self.job.as_ref().is_some_and(|job| job.watch || job.is_continuous());
+        let looks = self.job.as_ref().is_some_and(|job| job.looks_for_work());
         self.look_at = (looks && !self.harbour.retirement(&self.name).exists())
             .then(|| self.look_at.map_or(at, |sooner| sooner.min(at)));
     }
@@ -339,9 +337,8 @@ impl Courier {
     /// Begins streams at `place`, and closes those before. The runs that have not ended will be read again.
     fn reopen(&mut self, to: &Targets, place: &Place) -> Result<()> {
         self.reading = None;
-        // The clock outbids the streams that a restored backup has forgotten.
         let after_last = self.passage.as_ref().map_or(0, |passage| passage.epoch.saturating_add(self.leap));
-        let least = self.term.as_ref().map_or(jiff::Timestamp::now().as_millisecond().max(0) as u64, |term| term.epoch);
+        let least = self.term.as_ref().map_or_else(Label::epoch_now, |term| term.epoch);
         let epoch = after_last.max(least).min(Label::MAX_EPOCH);
         let refuses_reload = self.job.as_ref().map_or(self.appends, |job| job.refuses_reload());
         let passage = Passage::open(&self.harbour, &self.name, to, epoch, place, refuses_reload, self.term.as_ref())?;

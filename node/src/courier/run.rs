@@ -13,9 +13,8 @@ use super::Attempt;
 use super::act::Performance;
 use super::stopwatch::Stopwatch;
 use crate::config::{Options, Targets};
-use crate::report::{Run, State, TableProgress};
+use crate::report::{Run, State, TableProgress, add_note};
 
-const MAX_NOTES: usize = 20;
 const MAX_TABLES: usize = 200;
 
 /// What a run is to send.
@@ -115,12 +114,9 @@ impl Errand {
 
     pub(super) fn note(&self, note: String) {
         self.change(|run| {
-            if run.notes.len() < MAX_NOTES && !run.notes.contains(&note) {
-                // A scheduled run's are logged when it ends, if it is worth a record.
-                if !run.trigger.is_scheduled() {
-                    tracing::info!("job {}: {note}", run.job);
-                }
-                run.notes.push(note);
+            // A scheduled run's are logged when it ends, if it is worth a record.
+            if add_note(&mut run.notes, &note) && !run.trigger.is_scheduled() {
+                tracing::info!("job {}: {note}", run.job);
             }
         });
     }

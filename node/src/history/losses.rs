@@ -15,16 +15,16 @@ const SHOWN: u32 = 10;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub time: Timestamp,
-    pub origin: String,
-    pub job: String,
+    pub(crate) origin: String,
+    pub(crate) job: String,
     pub inbox: String,
-    pub stream: String,
-    pub epoch: u64,
+    pub(crate) stream: String,
+    pub(crate) epoch: u64,
     pub packets: Range<u64>,
-    pub cause: String,
-    pub remedy: String,
+    pub(crate) cause: String,
+    pub(crate) remedy: String,
     /// The job is thought to go on in this stream, so all its runs are dropped.
-    pub is_open: bool,
+    pub(crate) is_open: bool,
 }
 
 impl History {

@@ -7,7 +7,7 @@ mod archives;
 mod changes;
 mod chores;
 mod losses;
-mod news;
+pub(crate) mod news;
 mod plans;
 #[cfg(test)]
 mod tests;
@@ -30,8 +30,7 @@ pub(crate) use changes::{Changes, Sums};
 pub(crate) use chores::Chore;
 pub use ferry_protocol::monitor::Delivery;
 pub use losses::Loss;
-pub use news::News;
-pub(crate) use news::Sequel;
+pub(crate) use news::{News, Sequel};
 pub(crate) use plans::{Occasion, Retry};
 
 use crate::config::{Job, Options, Target, Targets};

@@ -31,7 +31,7 @@ pub(crate) struct Sequel {
 
 impl History {
     /// Oldest first, each with its number. The first is numbered above 0.
-    pub fn news_after(&self, cursor: u64, most: u32) -> Result<Vec<(u64, News)>> {
+    pub(crate) fn news_after(&self, cursor: u64, most: u32) -> Result<Vec<(u64, News)>> {
         const SQL: &str = "SELECT news.id, missed IS NULL, coalesce(missed, runs.run)
                            FROM news LEFT JOIN runs ON runs.id = news.run
                            WHERE news.id > ?1 AND coalesce(missed, runs.run) NOT NULL ORDER BY news.id LIMIT ?2";
@@ -45,7 +45,7 @@ impl History {
     }
 
     /// The number of the latest news.
-    pub fn latest_news(&self) -> watch::Receiver<u64> {
+    pub(crate) fn latest_news(&self) -> watch::Receiver<u64> {
         self.latest_news.subscribe()
     }
 

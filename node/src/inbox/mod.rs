@@ -26,10 +26,12 @@ use crate::history::History;
 use crate::message::{Label, Purpose};
 use crate::oversight::Oversight;
 use crate::report::Arrival;
+pub(crate) use follow_up::ChoreLocks;
 
 /// A stream that is quiet for this long gives up its thread and its connection.
 const IDLE: Duration = Duration::from_secs(5);
 const EDIT_TIME: Duration = Duration::from_secs(1);
+const GLANCE: Duration = Duration::from_millis(200);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -42,8 +44,7 @@ pub(crate) struct Inboxes {
     pub(crate) harbour: OnceLock<Arc<Harbour>>,
     pub(crate) oversight: Arc<Oversight>,
     pub(crate) arrivals: Mutex<BTreeMap<StreamId, Arrival>>,
-    /// By origin, inbox and job. A job's shards end side by side, and each would do the same `after_delivery`.
-    pub(crate) chores: Mutex<BTreeMap<[String; 3], Arc<Mutex<()>>>>,
+    pub(crate) chores: ChoreLocks,
 }
 
 impl Inboxes {
@@ -51,12 +52,30 @@ impl Inboxes {
         let (inboxes, setup) = (Arc::clone(self), self.setup.clone());
         let cluster = Label::decode(incoming.label()).ok().and_then(|label| label.cluster);
         let id = local_id(cluster.as_deref().unwrap_or(incoming.origin()), incoming.id());
-        let thread = std::thread::Builder::new().name("inbox".into());
-        if let Err(error) =
-            thread.spawn(move || Porter { inboxes, setup, incoming, id, is_new: true, has_stale_refusal: false }.work())
-        {
-            tracing::error!("cannot start a thread for an arriving stream: {error}; restart the node");
+        let porter = Porter { inboxes, setup, incoming, id, is_new: true, has_stale_refusal: false };
+        if let Err(error) = crate::thread::spawn("inbox", move || porter.work()) {
+            tracing::error!("an arriving stream is not read: {error}, and restart the node");
         }
+    }
+}
+
+/// How a refused stream waits for its next try.
+struct Backoff {
+    pause: Duration,
+    /// After this, a probe from the origin cuts the pause short.
+    ignores_probes_for: Duration,
+}
+
+impl Backoff {
+    fn after(reason: Reason, pause: Duration) -> Self {
+        let ignores_probes_for = match reason {
+            // Costly to try again, and a probe says nothing of whether it will now fit.
+            Reason::BAD_DATA | Reason::GAP => Duration::MAX,
+            // These tries call a service or run an action, so they may not come in quick succession.
+            Reason::FOLLOW_UP | Reason::MIDWAY => FIRST_PAUSE,
+            _ => Duration::ZERO,
+        };
+        Self { pause: if reason.discards() { IDLE } else { pause }, ignores_probes_for }
     }
 }
 
@@ -88,7 +107,7 @@ impl Porter {
             }
             let reason = refusal.reason;
             self.incoming.refuse(refusal);
-            if !self.wait(reason, was_closing, if reason.discards() { IDLE } else { pause }) && self.incoming.retire() {
+            if !self.wait(Backoff::after(reason, pause), was_closing) && self.incoming.retire() {
                 break;
             }
             self.has_stale_refusal = match reason {
@@ -101,18 +120,14 @@ impl Porter {
         self.inboxes.arrivals.lock().remove(&self.id);
     }
 
-    /// Waits out `pause`. Returns early, and true, if there is reason to try again at once.
-    fn wait(&self, reason: Reason, was_closing: bool, pause: Duration) -> bool {
-        let until = Instant::now() + pause;
-        // These tries call a service or run an action, so probes may not set them off in quick succession.
-        if [Reason::FOLLOW_UP, Reason::MIDWAY].contains(&reason) {
-            std::thread::sleep(FIRST_PAUSE);
-        }
+    /// Returns early, and true, if there is reason to try again at once.
+    fn wait(&self, Backoff { pause, ignores_probes_for }: Backoff, was_closing: bool) -> bool {
+        let began = Instant::now();
+        // Those that came during the try do not count.
         self.incoming.was_probed();
-        while Instant::now() < until {
-            std::thread::park_timeout(Duration::from_millis(200));
-            // Bad data is costly to try again, and a probe says nothing of whether it will now fit.
-            let is_asked = self.incoming.was_probed() && ![Reason::BAD_DATA, Reason::GAP].contains(&reason);
+        while began.elapsed() < pause {
+            std::thread::park_timeout(GLANCE);
+            let is_asked = self.incoming.was_probed() && began.elapsed() >= ignores_probes_for;
             if is_asked || self.incoming.is_closing() != was_closing || self.setup.has_changed().unwrap_or_default() {
                 return true;
             }

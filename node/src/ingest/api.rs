@@ -152,7 +152,7 @@ async fn receive(node: &Node, body: Body, most: u64) -> Result<Draft, Refusal> {
 
 /// A row that a step refuses would hold up every post behind it. Any other fault of a step can be mended later.
 fn try_steps(node: &Node, job: &Job, post: DataSource) -> ferry_pipeline::Result<()> {
-    let job = job.for_run(&Options::default(), job.day_of(jiff::Timestamp::now()));
+    let job = job.for_run_now(&Options::default());
     let Some(flow) = job.flow().filter(|flow| !flow.steps.is_empty()) else { return Ok(()) };
     let Ok(scratch) = node.harbour.folder.scratch() else { return Ok(()) };
     let tried = Flow { input: post.into(), ..flow.clone() }.rehearse(scratch.path());

@@ -32,8 +32,7 @@ impl LogGauge {
                 pause = LONGEST_PAUSE.min(pause * 2);
             }
         };
-        let thread = std::thread::Builder::new().name("gauge".into()).spawn(measure);
-        thread.inspect_err(|error| tracing::error!("cannot start a thread: {error}; raise the limit")).ok()?;
+        crate::thread::spawn("gauge", measure).inspect_err(|error| tracing::error!("{error}")).ok()?;
         Some(gauge)
     }
 

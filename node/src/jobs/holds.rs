@@ -123,7 +123,7 @@ impl Jobs {
             Some(name) => {
                 self.pausable(job)?;
                 let job = self.entries.get(name).and_then(|entry| entry.job.as_ref());
-                let looks = job.is_some_and(|job| job.watch || job.is_continuous()) && !self.is_paused(name);
+                let looks = job.is_some_and(|job| job.looks_for_work()) && !self.is_paused(name);
                 Ok(looks.then(|| format!("it looks for new data by itself, unless you use `ferry pause {name}`")))
             }
         };

@@ -217,11 +217,10 @@ impl Jobs {
     pub(crate) fn run(&mut self, name: &str, options: Options, trigger: Trigger) -> Result<watch::Receiver<Run>> {
         let job = self.definition(name)?;
         job.check_options(&options).map_err(Error::Usage)?;
-        let ways_back = job.to.iter().filter(|_| options.shard.is_some() && !job.archives());
-        ways_back
-            .into_iter()
-            .try_for_each(|to| self.harbour.setup.borrow().check_way_back(&to.node))
-            .map_err(Error::Usage)?;
+        if options.shard.is_some() && !job.archives() {
+            let setup = self.harbour.setup.borrow();
+            job.to.iter().try_for_each(|to| setup.check_way_back(&to.node)).map_err(Error::Usage)?;
+        }
         let mut agenda = self.agendas.get(name).cloned().unwrap_or_default();
         agenda.handle_request(&self.successes(&job)?);
 
@@ -314,7 +313,7 @@ impl Jobs {
             JobStatus {
                 name: name.clone(),
                 to: job.as_ref().map(|job| job.to.clone()),
-                watch: job.as_ref().is_some_and(|job| job.watch || job.is_continuous()) && !is_retired,
+                watch: job.as_ref().is_some_and(|job| job.looks_for_work()) && !is_retired,
                 schedule: job.as_ref().filter(|_| !is_retired).and_then(|job| job.schedule()),
                 next_run: planned.and_then(|(job, agenda)| agenda.next_start(&job.timing, Timestamp::now())),
                 retry_at: retries.iter().filter_map(|retry| Some(job.as_ref()?.timing.admit(retry.at))).min(),

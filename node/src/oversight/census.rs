@@ -42,7 +42,7 @@ impl Census {
         let count = count.or_insert(Count { rejects: 0, is_doubted: true, rests_until: Some(now) });
         if count.rests_until.is_some_and(|until| now >= if count.is_doubted { until } else { until + STALE }) {
             let (census, inbox, config) = (Arc::clone(self), inbox.to_owned(), config.clone());
-            if super::spawn("census", move || census.count(&inbox, &config, &strangers)).is_ok() {
+            if crate::thread::spawn("census", move || census.count(&inbox, &config, &strangers)).is_ok() {
                 (count.is_doubted, count.rests_until) = (false, None);
             }
         }

@@ -16,13 +16,14 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Oversight;
 use super::actions::{self, Begun, Work};
 use super::ledger::Claim;
 use super::stream::{self, IDLE, unavailable};
 use super::telling::{problem, tidy};
-use super::{Oversight, spawn};
 use crate::daemon::Node;
 use crate::inbox::closed;
+use crate::thread::spawn;
 use crate::{Error, Result};
 
 /// Of each kind of slow work.

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use ferry_pipeline::rows::{self, Database};
 use ferry_pipeline::{ErrorKind, Finding};
 use ferry_protocol::monitor::{Answer, Column, Flaw, Stage};
-use jiff::Timestamp;
 
 use super::actions::done;
 use super::stream::size;
@@ -48,7 +47,7 @@ pub(super) fn describe_table(node: &Node, connection: &str, table: &str) -> Resu
 pub(super) fn check(node: &Node, monitor: &str, name: &str, toml: &str) -> Result<Answer> {
     let setup = current(node);
     let job = match try_draft(node, &setup, name, toml) {
-        Ok((_, job)) => job.for_run(&Options::default(), job.day_of(Timestamp::now())),
+        Ok((_, job)) => job.for_run_now(&Options::default()),
         Err(flaw) => return Ok(flawed(flaw)),
     };
     let findings = match &job.source {
@@ -71,7 +70,7 @@ pub(super) fn check(node: &Node, monitor: &str, name: &str, toml: &str) -> Resul
 pub(super) fn preview(node: &Node, monitor: &str, name: &str, toml: &str, rows: usize) -> Result<Answer> {
     let setup = current(node);
     let (_, job) = try_draft(node, &setup, name, toml).map_err(|flaw| Error::Usage(flaw.message))?;
-    let job = job.for_run(&Options::default(), job.day_of(Timestamp::now()));
+    let job = job.for_run_now(&Options::default());
     let flow = job.flow().ok_or_else(|| Error::Usage(format!("job {name} reads no rows, so it has none to show")))?;
     let may_show = setup.oversight.exports.may_show(&job, monitor);
     if !may_show && job.profile().names_may_be_values {

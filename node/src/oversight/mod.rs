@@ -39,7 +39,8 @@ pub(crate) use telling::{problem, verification};
 
 use crate::daemon::Node;
 use crate::message::{Label, Purpose};
-use crate::{Error, Folder, Result};
+use crate::thread::spawn;
+use crate::{Folder, Result};
 use census::Census;
 use ledger::Ledger;
 use reporter::Reporter;
@@ -94,7 +95,7 @@ impl Oversight {
         }
         let reporter = Reporter::new(Arc::clone(node), events)?;
         let thread = spawn("reporter", move || reporter.work())?;
-        oversight.reporter.get_or_init(|| thread);
+        oversight.reporter.get_or_init(|| thread.thread().clone());
         oversight.node.get_or_init(|| Arc::downgrade(node));
         Ok(Seat::new(Arc::clone(node)))
     }
@@ -137,11 +138,4 @@ impl Oversight {
     fn wake(&self) {
         self.reporter.get().inspect(|reporter| reporter.unpark());
     }
-}
-
-/// A plain thread, since database drivers bring runtimes of their own.
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<Thread> {
-    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
-    let thread = thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}; raise the limit")))?;
-    Ok(thread.thread().clone())
 }

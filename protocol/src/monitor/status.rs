@@ -244,6 +244,17 @@ pub struct TableAccount {
     pub kept: u64,
 }
 
+/// The sum keeps its own `table`.
+impl std::ops::AddAssign<&Self> for TableAccount {
+    fn add_assign(&mut self, other: &Self) {
+        self.read += other.read;
+        self.written += other.written;
+        self.rejected += other.rejected;
+        self.deleted += other.deleted;
+        self.kept += other.kept;
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     pub cause: String,
