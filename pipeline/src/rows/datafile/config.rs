@@ -11,10 +11,10 @@ use super::sink::DataOutlet;
 use super::snapshot::Snapshot;
 use super::source::{FileRows, surveys};
 use super::spelling::{self, Habit};
-use super::spooling::SpoolingSink;
 use super::write::Writing;
 use crate::files::{self, AfterSend, Existing, Include, Selection};
 use crate::rows::schema::{Table, Type};
+use crate::rows::spooling::SpoolingSink;
 use crate::rows::terms::Write;
 use crate::{Error, ErrorKind, Finding, Result, Sink, Source, Writer};
 
@@ -80,6 +80,7 @@ impl DataSource {
     }
 
     /// One file, in the format that its extension names.
+    #[doc(hidden)]
     pub fn file(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
         let format = Format::of_path(&path).ok_or_else(|| {
@@ -90,7 +91,7 @@ impl DataSource {
     }
 
     /// Finds the mistakes that show without a look at the disk.
-    pub fn validate(&self) -> Result<()> {
+    pub(in crate::rows) fn validate(&self) -> Result<()> {
         let Reading { encoding, separator, sheet, header_row, record, types, key, .. } = &self.reading;
         let format = self.format;
         for (setting, is_set, applies) in [
@@ -114,6 +115,7 @@ impl DataSource {
     }
 
     /// Tries the path, and reads the first few files that are there.
+    #[doc(hidden)]
     pub fn check(&self) -> Vec<Finding> {
         const FILES: usize = 5;
         let paths = match self.validate().and_then(|()| Snapshot::paths(self)) {
@@ -131,6 +133,7 @@ impl DataSource {
     }
 
     /// Each pass reads the new and changed files. `state` is a folder of this job's own, for its ledger.
+    #[doc(hidden)]
     pub fn open(&self, state: &Path) -> Result<Box<dyn Source>> {
         self.validate()?;
         Ok(Box::new(FileRows::new(Arrivals::open(self, state)?, None, Write::Replace, self.small_batches)))
@@ -199,11 +202,11 @@ pub(in crate::rows) fn declared(column: &str, setting: &str) -> Result<(Type, Op
 
 impl DataInbox {
     /// Finds the mistakes that show without a look at the disk.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         Writing::new(self.format, self.encoding.as_deref()).map(drop)
     }
 
-    pub fn check(&self) -> Vec<Finding> {
+    pub(super) fn check(&self) -> Vec<Finding> {
         match self.validate() {
             Ok(()) => files::InboxConfig { path: self.path.clone(), existing: Existing::Replace }.check(),
             Err(fault) => vec![Finding::Fault(fault)],

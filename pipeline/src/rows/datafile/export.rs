@@ -1,6 +1,6 @@
 //! The end of a one-off copy: a file, a folder of files, or JSON Lines as they come. Nothing is remembered.
 
-use std::fs::{self};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,11 +10,10 @@ use tempfile::TempPath;
 use super::format::Format;
 use super::naming::{file_name, stem};
 use super::read::separator;
-use super::spool::{Spool, out_of_turn, rows_of};
-use super::spooling::sync_folder;
 use super::write::{Content, JsonLines, Writing, several_tables};
 use crate::files::{OrCannot, RESERVED_PREFIX};
 use crate::rows::schema::Name;
+use crate::rows::spooling::{Spool, out_of_turn, rows_of, sync_folder};
 use crate::rows::terms::Write;
 use crate::{Batch, Error, ErrorKind, Position, Result, Sink};
 

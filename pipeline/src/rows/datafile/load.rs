@@ -9,7 +9,7 @@ use super::read::{DataFile, Heading, Record, Scan};
 use super::survey::{Route, Survey, spell};
 use crate::rows::arrays::{CellsBuilder, Layout};
 use crate::rows::batch::{Digest, RowBatch, Rows};
-use crate::rows::schema::{Kind, Table};
+use crate::rows::schema::{Kind, Table, Type};
 use crate::rows::terms::{Terms, Write};
 use crate::rows::value::Value;
 use crate::{Error, ErrorKind, Result};
@@ -104,17 +104,7 @@ impl Gathered {
                 None => Some(Cow::Borrowed(text)),
             };
             let Some(text) = text else { continue };
-            let bytes;
-            self.columns[column].push(match Layout::of(data_type) {
-                Layout::Bool => Value::Bool(text.parse().ok()?),
-                Layout::Int => Value::Int(text.parse().ok()?),
-                Layout::Float => Value::Float(text.parse().ok()?),
-                Layout::Bytes => {
-                    bytes = hex::decode(text.strip_prefix("\\x")?).ok()?;
-                    Value::Bytes(&bytes)
-                }
-                Layout::Text | Layout::Mixed => Value::Text(&text),
-            });
+            push_text(&mut self.columns[column], data_type, &text)?;
             self.filled[column] = self.rows;
             self.bytes += text.len();
         }
@@ -138,6 +128,22 @@ impl Gathered {
         }
         Ok(batch)
     }
+}
+
+/// `None` unless the text is a value of the type, in the form that rows travel in.
+pub(in crate::rows) fn push_text(cells: &mut CellsBuilder, data_type: Type, text: &str) -> Option<()> {
+    let bytes;
+    cells.push(match Layout::of(data_type) {
+        Layout::Bool => Value::Bool(text.parse().ok()?),
+        Layout::Int => Value::Int(text.parse().ok()?),
+        Layout::Float => Value::Float(text.parse().ok()?),
+        Layout::Bytes => {
+            bytes = hex::decode(text.strip_prefix("\\x")?).ok()?;
+            Value::Bytes(&bytes)
+        }
+        Layout::Text | Layout::Mixed => Value::Text(text),
+    });
+    Some(())
 }
 
 fn builders(table: &Table) -> Vec<CellsBuilder> {

@@ -12,13 +12,11 @@ use std::path::{Path, PathBuf};
 use ferry_platform::below::rename_if_free;
 
 use super::config::DataInbox;
-use super::journal::{Journal, Rename, State};
 use super::naming::{file_name, stem};
-use super::spool::Spool;
-use super::spooling::{Outlet, hidden_prefix, sync_folder};
 use super::write::{Content, Writing};
 use crate::files::OrCannot;
 use crate::rows::batch::RowBatch;
+use crate::rows::spooling::{Journal, Outlet, Rename, Spool, State, hidden_prefix, sync_folder};
 use crate::rows::terms::Write;
 use crate::{Result, Writer};
 
@@ -84,6 +82,10 @@ impl<O> DataOutlet<O> {
 }
 
 impl<O: Outbox> Outlet for DataOutlet<O> {
+    fn folder(&self) -> Option<&Path> {
+        Some(self.outbox.waiting_room())
+    }
+
     fn admit(&self, batch: &RowBatch) -> Result<()> {
         batch.terms.refuse_archive("data files")?;
         stem(&batch.table.name, None).map(drop)

@@ -9,7 +9,7 @@ use super::load::changed;
 use super::read::DataFile;
 use super::source::Supply;
 use crate::files::{Include, OrCannot, Stamp};
-use crate::{Cursor, Error, Pass, Remark, Result};
+use crate::{Error, ErrorKind, Pass, Result};
 
 pub(super) struct Snapshot {
     config: DataSource,
@@ -50,11 +50,7 @@ impl Snapshot {
         let name = path.display().to_string();
         // A pipe cannot be read twice, and opening one may wait for ever.
         if !fs::metadata(path).or_cannot("read", &name)?.is_file() {
-            return Err(Error::new(
-                crate::ErrorKind::Config,
-                format!("{name:?} is not a file"),
-                "save it as one first",
-            ));
+            return Err(Error::new(ErrorKind::Config, format!("{name:?} is not a file"), "save it as one first"));
         }
         let file = File::open(path).or_cannot("read", &name)?;
         Ok(DataFile { file, name, format: config.format, reading: config.reading.clone() })
@@ -83,23 +79,7 @@ impl Supply for Snapshot {
         Ok(Some(data))
     }
 
-    fn refuse(&mut self, error: Error) -> Result<()> {
-        Err(error)
-    }
-
     fn found_nothing(&mut self, file: &DataFile) -> Result<()> {
         Err(file.fault("is empty: it names no columns", "export it again"))
-    }
-
-    fn cursor(&mut self, _ends_unit: bool) -> Result<Cursor> {
-        Ok(Cursor::new())
-    }
-
-    fn confirm(&mut self, _cursor: &[u8]) -> Result<()> {
-        Ok(())
-    }
-
-    fn take_remarks(&mut self) -> Vec<Remark> {
-        Vec::new()
     }
 }

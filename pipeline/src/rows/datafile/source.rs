@@ -10,7 +10,7 @@ use super::survey::Survey;
 use crate::rows::terms::Write;
 use crate::{Batch, Cursor, Error, Pass, Remark, Result, Source, Tally};
 
-/// Where a source's files come from, and what it remembers of them.
+/// Where a source's files come from, and what it remembers of them. By default that is nothing.
 pub(super) trait Supply: Send {
     fn start(&mut self, from: &[u8], pass: Pass) -> Result<()>;
 
@@ -18,7 +18,9 @@ pub(super) trait Supply: Send {
     fn next(&mut self) -> Result<Option<DataFile>>;
 
     /// Says that the latest file cannot be read. An error ends the pass.
-    fn refuse(&mut self, error: Error) -> Result<()>;
+    fn refuse(&mut self, error: Error) -> Result<()> {
+        Err(error)
+    }
 
     /// Says that the latest file has no columns.
     fn found_nothing(&mut self, file: &DataFile) -> Result<()>;
@@ -27,11 +29,17 @@ pub(super) trait Supply: Send {
     fn found_rows(&mut self) {}
 
     /// The cursor that follows a batch.
-    fn cursor(&mut self, ends_unit: bool) -> Result<Cursor>;
+    fn cursor(&mut self, _ends_unit: bool) -> Result<Cursor> {
+        Ok(Cursor::new())
+    }
 
-    fn confirm(&mut self, cursor: &[u8]) -> Result<()>;
+    fn confirm(&mut self, _cursor: &[u8]) -> Result<()> {
+        Ok(())
+    }
 
-    fn take_remarks(&mut self) -> Vec<Remark>;
+    fn take_remarks(&mut self) -> Vec<Remark> {
+        Vec::new()
+    }
 }
 
 pub(super) struct FileRows<S> {

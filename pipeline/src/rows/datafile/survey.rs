@@ -196,7 +196,7 @@ impl Evidence {
 }
 
 /// Settings name columns in either case, as headers that people retype change theirs.
-fn is_same(one: &str, other: &str) -> bool {
+pub(in crate::rows) fn is_same(one: &str, other: &str) -> bool {
     one.to_lowercase() == other.to_lowercase()
 }
 

@@ -68,12 +68,12 @@ impl LogSource {
         }
     }
 
-    pub fn follows(&self) -> bool {
+    pub(super) fn follows(&self) -> bool {
         self.settle.is_none()
     }
 
     /// Where its files are. One log's rotated files lie beside it.
-    pub fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         // One log is missing for a moment when it is rotated, so a path that is named like a file is taken for one.
         let is_folder = self.path.metadata().map_or(self.path.extension().is_none(), |found| found.is_dir());
         self.path.parent().filter(|_| !is_folder).unwrap_or(&self.path)
@@ -120,7 +120,7 @@ impl LogSource {
     }
 
     /// Each pass reads every line. Nothing is remembered.
-    pub fn snapshot(&self) -> Result<Box<dyn Source>> {
+    pub(super) fn snapshot(&self) -> Result<Box<dyn Source>> {
         Ok(Box::new(Follower::new(&Self { start: Start::Beginning, ..self.clone() }, Ledger::forgetful())?))
     }
 

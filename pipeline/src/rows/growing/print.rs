@@ -6,6 +6,8 @@ use std::io;
 use ferry_platform::disk::{FileExt, next_data};
 use serde::{Deserialize, Serialize};
 
+use crate::hash::prefix as hash;
+
 /// The size of a print's head, and of each stretch that it has a hash of.
 pub(super) const WINDOW: u64 = 2 << 10;
 
@@ -68,11 +70,6 @@ impl Print {
 
 fn rung_ends() -> impl Iterator<Item = u64> {
     (1..u64::BITS - WINDOW.ilog2()).map(|doublings| WINDOW << doublings)
-}
-
-fn hash(bytes: &[u8]) -> [u8; 16] {
-    let hash = blake3::hash(bytes);
-    std::array::from_fn(|at| hash.as_bytes()[at])
 }
 
 /// What a file held when it was opened.

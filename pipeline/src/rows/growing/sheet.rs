@@ -13,8 +13,9 @@ use super::config::{LogSource, first_fails};
 use super::lines::{Line, MAX_LINE_BYTES};
 use super::syntax::{Parser, bad_expression};
 use crate::Result;
-use crate::rows::arrays::{CellsBuilder, Layout};
+use crate::rows::arrays::CellsBuilder;
 use crate::rows::batch::{Digest, RowBatch, Rows};
+use crate::rows::datafile::push_text;
 use crate::rows::schema::{Kind, Table};
 use crate::rows::terms::{Terms, Write};
 use crate::rows::unread::Unread;
@@ -131,22 +132,10 @@ impl Sheet {
         let data_type = self.columns.data_type(column);
         let (mut array, mut cells) = (CellsBuilder::new(data_type), self.cells[column].iter().peekable());
         for row in 0..self.rows {
-            let Some(text) = cells.next_if(|cell| cell.0 == row).map(|cell| &self.text[cell.1.clone()]) else {
-                array.push(Value::Null);
-                continue;
-            };
-            let mut bytes = Vec::new();
-            let value = match Layout::of(data_type) {
-                Layout::Bool => text.parse().ok().map(Value::Bool),
-                Layout::Int => text.parse().ok().map(Value::Int),
-                Layout::Float => text.parse().ok().map(Value::Float),
-                Layout::Bytes => text.get(2..).and_then(|digits| hex::decode(digits).ok()).map(|decoded| {
-                    bytes = decoded;
-                    Value::Bytes(&bytes)
-                }),
-                Layout::Text | Layout::Mixed => Some(Value::Text(text)),
-            };
-            array.push(value.expect("every cell was fitted to its column"));
+            match cells.next_if(|cell| cell.0 == row).map(|cell| &self.text[cell.1.clone()]) {
+                Some(text) => push_text(&mut array, data_type, text).expect("every cell was fitted to its column"),
+                None => array.push(Value::Null),
+            }
         }
         array
     }

@@ -29,7 +29,7 @@ impl Gateway {
     }
 
     /// Each `host:port` that this node may dial.
-    pub fn endpoints(&self) -> Vec<String> {
+    pub(super) fn endpoints(&self) -> Vec<String> {
         self.0.endpoints()
     }
 

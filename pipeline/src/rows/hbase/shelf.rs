@@ -53,7 +53,8 @@ impl HBase {
     /// Refuses an existing table that cannot hold the target, and warns of one that will not for long.
     fn inspect(&self, target: &Target) -> Result<Option<Finding>> {
         let bay @ Bay { table, family, .. } = self.bay(target);
-        let dropped = || Error::new(ErrorKind::Unavailable, format!("table {table} has just been dropped"), "");
+        let dropped =
+            || Error::new(ErrorKind::Unavailable, format!("table {table} has just been dropped"), "try again");
         let schema = bay.schema()?.ok_or_else(dropped)?;
         let Some(settings) = schema.families.iter().find(|it| setting(it, "name") == Some(family)) else {
             // The gateway would disable the table to add one.

@@ -7,9 +7,9 @@ use super::partition::Rule;
 use super::sink::HiveOutlet;
 use crate::files::{self, Existing};
 use crate::rows::connector::is_listed;
-use crate::rows::datafile::SpoolingSink;
 use crate::rows::pattern::{Namespace, Pattern};
 use crate::rows::schema::Name;
+use crate::rows::spooling::SpoolingSink;
 use crate::rows::{ByTable, verify};
 use crate::{Error, ErrorKind, Finding, Result, Sink, Writer};
 
@@ -45,7 +45,7 @@ impl HiveInbox {
     }
 
     /// Tries the folder.
-    pub fn check(&self) -> Vec<Finding> {
+    pub(super) fn check(&self) -> Vec<Finding> {
         match self.validate() {
             Ok(()) => files::InboxConfig { path: self.path.clone(), existing: Existing::Replace }.check(),
             Err(fault) => vec![Finding::Fault(fault)],

@@ -14,7 +14,7 @@ use super::turn::Turn;
 use super::update::Update;
 use super::{HiveInbox, names};
 use crate::rows::batch::RowBatch;
-use crate::rows::datafile::{Journal, Outlet, Rename, Spool, State, rejects_of};
+use crate::rows::spooling::{Journal, Outlet, Rename, Spool, State, rejects_of};
 use crate::rows::terms::Write;
 use crate::{Result, Writer};
 
@@ -48,6 +48,10 @@ impl HiveOutlet {
 }
 
 impl Outlet for HiveOutlet {
+    fn folder(&self) -> Option<&Path> {
+        Some(&self.config.path)
+    }
+
     fn admit(&self, RowBatch { table, terms, begins_load, .. }: &RowBatch) -> Result<()> {
         if !begins_load {
             return Ok(());

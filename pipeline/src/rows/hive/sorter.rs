@@ -7,8 +7,8 @@ use rusqlite::{Connection, ErrorCode, params};
 use tempfile::TempPath;
 
 use crate::files::OrCannot;
-use crate::rows::datafile::hidden_prefix;
 use crate::rows::packing::{pack, unpack};
+use crate::rows::spooling::hidden_prefix;
 use crate::rows::value::Value;
 use crate::{Error, ErrorKind, Result};
 

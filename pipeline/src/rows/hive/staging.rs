@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{OrCannot, RESERVED_PREFIX, if_present};
-use crate::rows::datafile::{Journal, Rename, sync_folder};
+use crate::rows::spooling::{Journal, Rename, sync_folder};
 use crate::{Error, ErrorKind, Result};
 
 const PLAN: &str = "plan.json";

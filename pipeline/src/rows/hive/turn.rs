@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -19,10 +20,9 @@ impl Turn {
         // Two inboxes may spell one path differently.
         let inbox = inbox.canonicalize().unwrap_or_else(|_| inbox.to_owned());
         let wanted: BTreeSet<_> = folders.iter().map(|folder| inbox.join(folder)).collect();
-        let taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = RETURNED.wait_timeout_while(taken, patience, |taken| !taken.is_disjoint(&wanted));
-        let (mut taken, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-        if wait.timed_out() {
+        let mut taken = TAKEN.lock();
+        RETURNED.wait_while_for(&mut taken, |taken| !taken.is_disjoint(&wanted), patience);
+        if !taken.is_disjoint(&wanted) {
             return Err(busy());
         }
         taken.extend(wanted.iter().cloned());
@@ -32,7 +32,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        TAKEN.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| !self.0.contains(path));
+        TAKEN.lock().retain(|path| !self.0.contains(path));
         RETURNED.notify_all();
     }
 }

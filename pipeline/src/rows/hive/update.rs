@@ -11,8 +11,8 @@ use super::sorter::Sorter;
 use super::staging::Site;
 use super::{HiveInbox, ddl, names};
 use crate::rows::batch::RowBatch;
-use crate::rows::datafile::{Journal, Rename, Spool, rejects_of};
 use crate::rows::family::{Row, sortable_key};
+use crate::rows::spooling::{Journal, Rename, Spool, empties, rejects_of};
 use crate::rows::terms::Write;
 use crate::rows::wire::malformed;
 use crate::{Error, ErrorKind, Result, Writer};
@@ -41,11 +41,7 @@ impl<'a> Update<'a> {
             if batch.terms.family.is_some() {
                 return if chunk.add(&batch)? { self.add_records(std::mem::take(&mut chunk)) } else { Ok(()) };
             }
-            // Several loads may make up one table, as shard tables do. A truncation always counts.
-            let replaces = batch.terms.write == Write::Replace
-                && batch.begins_load
-                && (replaced.insert(batch.table.name.clone()) || batch.terms.changes_only);
-            self.add_rows(&batch, replaces)
+            self.add_rows(&batch, empties(&batch, batch.table.name.clone(), &mut replaced))
         };
         loads.iter().try_for_each(|load| spool.replay(load.clone(), &mut add))?;
         if chunk.is_empty() { Ok(()) } else { Err(incomplete()) }

@@ -6,7 +6,8 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::rows::tls::{self, Mode, Tls};
+use crate::rows::hosts::{Hosts, Parts};
+use crate::rows::tls::{self, Tls};
 use crate::{Error, ErrorKind, Finding, Result};
 
 /// A kind of server.
@@ -26,9 +27,8 @@ pub(in crate::rows) struct Service {
 pub(in crate::rows) struct Endpoint {
     pub(super) service: Service,
     /// One of the service's.
-    pub scheme: &'static str,
-    /// At least one. Any of them will do.
-    hosts: Vec<(String, u16)>,
+    scheme: &'static str,
+    hosts: Hosts,
     /// Comes before every path, as behind a proxy. Empty, or starts with `/`.
     pub(super) root: String,
     user: Option<String>,
@@ -37,43 +37,23 @@ pub(in crate::rows) struct Endpoint {
     pub(super) tls: Tls,
 }
 
+/// The `Authorization` header for a user and a password.
+pub(in crate::rows) fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
+}
+
 impl Service {
     /// Reads `SCHEME://USER:PASSWORD@HOST:PORT,HOST:PORT/ROOT?sslmode=…`. A relative file starts at `base`.
     pub(in crate::rows) fn parse(&self, url: &str, base: &Path) -> Result<Endpoint> {
         let known = |&scheme: &&'static str| Some((scheme, url.strip_prefix(scheme)?.strip_prefix("://")?));
         let (scheme, rest) = self.schemes.iter().find_map(known).ok_or_else(|| self.malformed("has another scheme"))?;
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (account, place) = place.split_once('@').map_or((None, place), |(account, place)| (Some(account), place));
-        // Part of such a password would be taken for a host, and those are shown.
-        if place.contains('@') || query.contains('@') {
-            return Err(self.malformed("has a stray @ or ?"));
-        }
-        let (hosts, root) = place.split_at(place.find('/').unwrap_or(place.len()));
-        let hosts = hosts.split(',').map(|host| self.host(host)).collect::<Option<_>>();
-        let hosts = hosts.ok_or_else(|| self.malformed("has an invalid host or port"))?;
-        if !root.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.~%".contains(&byte)) {
+        let Parts { account, hosts, path, tls, options } =
+            Parts::parse(rest, self.default_port, base, |problem| self.malformed(problem))?;
+        if !path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.~%".contains(&byte)) {
             return Err(self.malformed("has an invalid path"));
         }
-
-        let (mut tls, options) = Tls::parse(query, base)?;
-        if tls.mode == Mode::Preferred {
-            if options.len() < query.split('&').filter(|option| !option.is_empty()).count() {
-                let cause = "an HTTP port either speaks TLS or does not, so TLS cannot be merely preferred";
-                return Err(Error::new(ErrorKind::Config, cause, "set sslmode to disable, require or verify-full"));
-            }
-            tls.mode = Mode::Off;
-        }
         let (user, authorization) = self.login(account, &options)?;
-        let root = root.trim_end_matches('/').to_owned();
-        Ok(Endpoint { service: *self, scheme, hosts, root, user, authorization, tls })
-    }
-
-    fn host(&self, text: &str) -> Option<(String, u16)> {
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().ok()?),
-            None => (text, self.default_port),
-        };
-        Some((url::Host::parse(host).ok()?.to_string(), port))
+        Ok(Endpoint { service: *self, scheme, hosts, root: path.to_owned(), user, authorization, tls })
     }
 
     /// The user, and the `Authorization` header.
@@ -87,7 +67,7 @@ impl Service {
             (None, None) => Ok((None, None)),
             (Some(Some((user, password))), None) => {
                 let (user, password) = (tls::decode(user)?, tls::decode(password)?);
-                let header = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+                let header = basic(&user, &password);
                 Ok((Some(user), Some(header)))
             }
             (None, Some(key)) if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -110,7 +90,7 @@ impl Service {
 impl Endpoint {
     /// Each `host:port` that this node may dial.
     pub(in crate::rows) fn endpoints(&self) -> Vec<String> {
-        self.hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect()
+        self.hosts.endpoints()
     }
 
     /// Names the server, whoever logs in and however.
@@ -120,8 +100,7 @@ impl Endpoint {
 
     /// What `ferry check` says of a connection that was made.
     pub(in crate::rows) fn privacy(&self) -> Option<Finding> {
-        let is_local = self.hosts.iter().all(|(host, _)| tls::is_loopback(host.trim_matches(['[', ']'])));
-        self.tls.finding(&self.to_string(), self.tls.mode != Mode::Off, is_local)
+        self.hosts.privacy(&self.tls, &self.to_string())
     }
 }
 
@@ -141,6 +120,7 @@ impl fmt::Debug for Endpoint {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rows::tls::Mode;
 
     fn parse(url: &str) -> Result<Endpoint> {
         let service = Service { name: "a store", schemes: &["store"], default_port: 80, takes_api_key: true };

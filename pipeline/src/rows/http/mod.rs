@@ -15,7 +15,7 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use serde::de::DeserializeOwned;
 
 pub(super) use dialer::{Dialer, Reply};
-pub(super) use endpoint::{Endpoint, Service};
+pub(super) use endpoint::{Endpoint, Service, basic};
 
 use super::tls::Mode;
 use crate::{Error, ErrorKind, Result};

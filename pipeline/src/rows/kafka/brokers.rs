@@ -7,7 +7,8 @@ use rskafka::client::{Credentials, SaslConfig};
 
 use super::client::Client;
 use crate::rows::database::findings;
-use crate::rows::tls::{self, Mode, Tls};
+use crate::rows::hosts::{Hosts, Parts};
+use crate::rows::tls::{self, Tls};
 use crate::{Error, ErrorKind, Finding, Result};
 
 const SCHEME: &str = "kafka://";
@@ -16,8 +17,8 @@ const DEFAULT_PORT: u16 = 9092;
 /// Where a cluster is and how to log in. Neither `Display` nor `Debug` shows a password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Brokers {
-    /// Hosts and ports. Any of them names the rest of the cluster.
-    seeds: Vec<(String, u16)>,
+    /// Any of them names the rest of the cluster.
+    seeds: Hosts,
     login: Option<Login>,
     pub(super) tls: Tls,
 }
@@ -40,22 +41,9 @@ impl Brokers {
     /// Reads `kafka://USER:PASSWORD@HOST:PORT,HOST:PORT?sasl=…&sslmode=…`. A relative path starts at `base`.
     pub fn parse(url: &str, base: &Path) -> Result<Self> {
         let rest = url.strip_prefix(SCHEME).ok_or_else(|| malformed("does not start with kafka://"))?;
-        let (authority, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (account, hosts) = authority.split_once('@').map_or((None, authority), |(a, b)| (Some(a), b));
-        // Part of such a password would be taken for a host, and those are shown.
-        if hosts.contains('@') || query.contains('@') {
-            return Err(malformed("has a stray @ or ?"));
-        }
-        let seeds = hosts.trim_end_matches('/').split(',').map(seed).collect::<Option<_>>();
-        let seeds = seeds.ok_or_else(|| malformed("has an invalid host or port"))?;
-
-        let (mut tls, options) = Tls::parse(query, base)?;
-        if tls.mode == Mode::Preferred {
-            if options.len() < query.split('&').filter(|option| !option.is_empty()).count() {
-                let cause = "a Kafka listener either speaks TLS or does not, so TLS cannot be merely preferred";
-                return Err(Error::new(ErrorKind::Config, cause, "set sslmode to disable, require or verify-full"));
-            }
-            tls.mode = Mode::Off;
+        let Parts { account, hosts: seeds, path, tls, options } = Parts::parse(rest, DEFAULT_PORT, base, malformed)?;
+        if !path.is_empty() {
+            return Err(malformed("has an invalid host or port"));
         }
         let mechanism = match options[..] {
             [] => None,
@@ -75,15 +63,14 @@ impl Brokers {
     /// Tries to connect. It changes nothing.
     pub fn check(&self) -> Vec<Finding> {
         findings(Client::connect(self).and_then(|client| client.topics()).map(|topics| {
-            let is_local = self.seeds.iter().all(|(host, _)| tls::is_loopback(host.trim_matches(['[', ']'])));
-            let privacy = self.tls.finding(&self.to_string(), self.tls.mode != Mode::Off, is_local);
+            let privacy = self.seeds.privacy(&self.tls, &self.to_string());
             [Finding::Fine(format!("{self} answers; topics: {}", topics.len()))].into_iter().chain(privacy).collect()
         }))
     }
 
     /// Each `host:port` that this node dials first.
-    pub fn endpoints(&self) -> Vec<String> {
-        self.seeds.iter().map(|(host, port)| format!("{host}:{port}")).collect()
+    pub(super) fn endpoints(&self) -> Vec<String> {
+        self.seeds.endpoints()
     }
 
     pub(super) fn sasl(&self) -> Option<SaslConfig> {
@@ -111,14 +98,6 @@ impl Mechanism {
     }
 }
 
-fn seed(text: &str) -> Option<(String, u16)> {
-    let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((host, port)) => (host, port.parse().ok()?),
-        None => (text, DEFAULT_PORT),
-    };
-    Some((url::Host::parse(host).ok()?.to_string(), port))
-}
-
 fn malformed(problem: &str) -> Error {
     let remedy = "write kafka://HOST:PORT,HOST:PORT or kafka://USER:PASSWORD@HOST:PORT?sasl=scram-sha-512, with % \
                   escapes for any @, ? or % in the password";
@@ -141,6 +120,7 @@ impl fmt::Debug for Brokers {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rows::tls::Mode;
 
     fn parse(url: &str) -> Result<Brokers> {
         Brokers::parse(url, Path::new("/node"))

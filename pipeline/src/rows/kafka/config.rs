@@ -8,13 +8,14 @@ use serde::Deserialize;
 use super::client::{Client, Topics};
 use super::read::Decoder;
 use super::sample::Sample;
-use super::sink::KafkaSink;
+use super::sink::KafkaOutlet;
 use super::source::TopicSource;
 use super::{Brokers, topic, validate_topics};
 use crate::rows::Start;
 use crate::rows::database::findings;
 use crate::rows::pattern::Pattern;
 use crate::rows::schema::Table;
+use crate::rows::spooling::SpoolingSink;
 use crate::{Error, ErrorKind, Finding, Result, Sink, Source, Writer, wildcard};
 
 /// What a topic's messages hold.
@@ -33,7 +34,7 @@ pub enum Envelope {
 
 impl Envelope {
     /// Whether its messages say what became of a row, and in which table.
-    pub fn has_changes(self) -> bool {
+    pub(super) fn has_changes(self) -> bool {
         matches!(self, Self::Debezium | Self::Canal | Self::Maxwell)
     }
 }
@@ -79,12 +80,12 @@ impl KafkaSource {
     }
 
     /// Whether its rows only ever add to their tables.
-    pub fn only_adds(&self) -> bool {
+    pub(super) fn only_adds(&self) -> bool {
         !self.envelope.has_changes() && self.key.is_empty()
     }
 
     /// Finds the mistakes that show without touching the cluster.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         if self.topics.is_empty() {
             return Err(Error::new(
                 ErrorKind::Config,
@@ -98,7 +99,7 @@ impl KafkaSource {
     }
 
     /// Tries the connection, and looks for the topics.
-    pub fn check(&self) -> Vec<Finding> {
+    pub(super) fn check(&self) -> Vec<Finding> {
         findings(self.validate().and_then(|()| {
             let topics = self.choose(&Client::connect(&self.brokers)?)?;
             let (count, partitions) = (topics.len(), topics.values().sum::<usize>());
@@ -164,7 +165,7 @@ impl KafkaInbox {
     }
 
     /// Finds the mistakes that show without touching the cluster.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         let refuse = |cause, remedy| Err(Error::new(ErrorKind::Config, cause, remedy));
         if !self.envelope.has_changes() {
             return refuse("this envelope is only for reading", "use \"debezium\", \"canal\" or \"maxwell\"");
@@ -179,7 +180,7 @@ impl KafkaInbox {
     }
 
     /// Tries the connection. Whether the user may write shows only when it does.
-    pub fn check(&self) -> Vec<Finding> {
+    pub(super) fn check(&self) -> Vec<Finding> {
         let tried = self.validate().and_then(|()| Client::connect(&self.brokers));
         findings(tried.map(|_| vec![Finding::Fine(format!("writes to topics at {}", self.brokers))]))
     }
@@ -188,6 +189,7 @@ impl KafkaInbox {
     /// inboxes for Kafka, and outlives the process.
     pub fn open(&self, journal: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
         self.validate()?;
-        Ok(Box::new(KafkaSink::open(self, journal, writer)?))
+        let place = format!("{}/{}", self.brokers, self.prefix);
+        Ok(Box::new(SpoolingSink::open(KafkaOutlet::new(self, writer), Path::new(&place), journal, writer)?))
     }
 }

@@ -37,7 +37,7 @@ impl Ledger {
     pub(super) fn save_shapes(&self, shapes: &[Shape]) -> Result<()> {
         let save = |Shape { topic, database, table }: &Shape| {
             let values = params![table.name.quoted(), topic, database, table.encode()];
-            self.0.with(|db| db.execute("INSERT OR REPLACE INTO shapes VALUES (?, ?, ?, ?)", values)).map(drop)
+            self.0.execute("INSERT OR REPLACE INTO shapes VALUES (?, ?, ?, ?)", values).map(drop)
         };
         if shapes.is_empty() { Ok(()) } else { self.0.atomically(|| shapes.iter().try_for_each(save)) }
     }
@@ -56,13 +56,13 @@ impl Ledger {
 
     pub(super) fn forget_before(&self, number: i64) -> Result<()> {
         let sql = "DELETE FROM progress WHERE number > ? AND number < ?";
-        self.0.with(|db| db.execute(sql, [BEGINNING, number])).map(drop)
+        self.0.execute(sql, [BEGINNING, number]).map(drop)
     }
 
     /// What was `now` when this was first asked. A job has no cursor until its first row, and must not skip that row.
     pub(super) fn beginning(&self, now: Progress) -> Result<Progress> {
         let sql = "INSERT OR IGNORE INTO progress VALUES (?, ?)";
-        self.0.with(|db| db.execute(sql, params![BEGINNING, Packed(&now)]))?;
+        self.0.execute(sql, params![BEGINNING, Packed(&now)])?;
         Ok(self.recall(BEGINNING)?.unwrap_or(now))
     }
 }

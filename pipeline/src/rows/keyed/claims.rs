@@ -117,7 +117,7 @@ impl Claims {
     /// Ends a claim on a table that has been dropped.
     pub(super) fn end(&self, place: &str, claim: &Claim) -> Result<()> {
         let delete = "DELETE FROM claims WHERE place = ? AND origin = ? AND job = ?";
-        self.0.with(|db| db.execute(delete, [place, &claim.origin, &claim.job])).map(drop)
+        self.0.execute(delete, [place, &claim.origin, &claim.job]).map(drop)
     }
 
     /// Makes the claim durable, unless a rival has come first. Returns the mark that its items get.
@@ -131,7 +131,7 @@ impl Claims {
             if own != Some(&claim) {
                 let Claim { origin, job, source, origin_column, layout, mark } = &claim;
                 let row = params![place, origin, job, source, origin_column, layout, mark.cast_signed()];
-                self.0.with(|db| db.execute("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)", row))?;
+                self.0.execute("REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
             }
             Ok(claim.mark)
         })

@@ -21,12 +21,11 @@ pub(super) use shelf::{Change, Id, Origin, Shelf, Target};
 
 use self::claims::{Claim, Claims};
 use self::publish::Shelver;
-use super::datafile::SpoolingSink;
 use super::family::{Family, Record};
 use super::inbox::Appraisal;
 use super::keeper::{Keeper, Search};
-use super::pattern::{Namespace, Pattern};
 use super::schema::{Name, Table};
+use super::spooling::{SpoolingSink, lists};
 use super::terms::{Terms, Write};
 use crate::{Error, ErrorKind, Finding, Result, Sink, Writer};
 
@@ -44,15 +43,10 @@ pub(super) struct Keyed<S> {
 impl<S: Shelf> Keyed<S> {
     /// Finds where `writer`'s stream stands, and does not connect.
     pub(super) fn open(self, writer: &Writer) -> Result<Box<dyn Sink>> {
-        // The journal tells inboxes apart by their folders. Two of one server differ in how they name a table.
+        // Two inboxes of one server differ in how they name a table.
         let sample = self.shelf.name(&Name { schema: None, table: "table".into() })?;
-        let (inbox, state) = (self.folder("inboxes", &self.place(&sample)), self.state.clone());
-        Ok(Box::new(SpoolingSink::open(Shelver::new(self, writer)?, &inbox, &state, writer)?))
-    }
-
-    /// One of the state's, for a `subject` that may be any text.
-    fn folder(&self, kind: &str, subject: &str) -> PathBuf {
-        self.state.join(kind).join(&blake3::hash(subject.as_bytes()).to_hex()[..32])
+        let (place, state) = (PathBuf::from(self.place(&sample)), self.state.clone());
+        Ok(Box::new(SpoolingSink::open(Shelver::new(self, writer)?, &place, &state, writer)?))
     }
 
     /// Tells a table from those of all servers.
@@ -62,10 +56,7 @@ impl<S: Shelf> Keyed<S> {
 
     /// Children are kept inside their root's items, so only the root need be listed.
     fn check_listed(&self, root: &Name) -> Result<()> {
-        let Some(tables) = &self.tables else { return Ok(()) };
-        let namespace = Namespace { default_schema: Some(String::new()), ignores_case: false };
-        let name = Name { schema: Some(root.schema.clone().unwrap_or_default()), ..root.clone() };
-        if Pattern::all(tables, &namespace)?.iter().any(|pattern| pattern.matches(&name)) {
+        if lists(self.tables.as_deref(), root, "")? {
             return Ok(());
         }
         let remedy = "add it to the inbox's `tables`, or leave it out of the job";

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{Change, Id};
 use crate::rows::batch::{RowBatch, Rows};
-use crate::rows::datafile::{Spool, rejects_of};
 use crate::rows::family::{Family, Record, Row};
 use crate::rows::schema::{Name, Table};
+use crate::rows::spooling::{Spool, rejects_of};
 use crate::rows::terms::Terms;
 use crate::rows::value::Value;
 use crate::rows::wire::malformed;

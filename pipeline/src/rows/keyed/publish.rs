@@ -7,10 +7,10 @@ use super::parcel::{Parcel, Serials};
 use super::seen::Seen;
 use super::{Change, Keyed, Shelf, Target, title};
 use crate::rows::batch::{RowBatch, Rows};
-use crate::rows::datafile::{Journal, Outlet, Rename, Spool, State, rejects_of};
+use crate::rows::spooling::{Journal, Outlet, Spool, rejects_of};
 use crate::rows::terms::Write;
 use crate::rows::wire::malformed;
-use crate::{Error, ErrorKind, Result, Writer};
+use crate::{Error, ErrorKind, Result, Writer, hash};
 
 pub(super) struct Shelver<S> {
     inbox: Keyed<S>,
@@ -30,9 +30,8 @@ impl<S: Shelf> Shelver<S> {
     }
 
     fn seen(&self, target: &Target) -> Seen {
-        Seen {
-            folder: self.inbox.folder("keys", &format!("{}\0{}", self.inbox.place(&target.name), self.writer.origin)),
-        }
+        let subject = format!("{}\0{}", self.inbox.place(&target.name), self.writer.origin);
+        Seen { folder: self.inbox.state.join("keys").join(hash::hex(subject.as_bytes(), 32)) }
     }
 
     /// Makes the parcel's table ready and this job's, unless an `earlier` parcel of the unit has.
@@ -121,15 +120,6 @@ impl<S: Shelf> Outlet for Shelver<S> {
             }
             shelf.finish(target)?;
         }
-        Ok(())
-    }
-
-    fn commit(&mut self, journal: &Journal, state: &mut State) -> Result<()> {
-        journal.save(state, false)
-    }
-
-    /// A commit owes nothing.
-    fn publish(&self, _: &Journal, _: &[Rename]) -> Result<()> {
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ impl Seen {
             for change in changes {
                 let Change { id: Id::Key(key), record: Some(record) } = change else { continue };
                 let (key, digest) = (sortable_key(table, key), digest(&record.root));
-                if store.with(|db| db.prepare_cached(upsert)?.execute(params![key, &digest.as_bytes()[..16]]))? == 0 {
+                if store.execute(upsert, params![key, &digest.as_bytes()[..16]])? == 0 {
                     let cause = format!("two different rows for table {} have the same key", table.name);
                     let remedy = "give the job a `key` that tells them apart, or set `write = \"merge\"` to keep the \
                                   later one; then cancel the job and run it again";

@@ -49,7 +49,7 @@ impl Cluster {
     }
 
     /// Each `host:port` that this node may dial.
-    pub fn endpoints(&self) -> Vec<String> {
+    pub(super) fn endpoints(&self) -> Vec<String> {
         self.0.endpoints()
     }
 

@@ -13,7 +13,7 @@ use super::grant::Carrier;
 use super::service::{WebService, header};
 use super::verdict::Refusal;
 use crate::rows::http::{Dialer, Reply};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Interrupter, Result};
 
 const MAX_REPLY_BYTES: u64 = 64 << 20;
 const MAX_REDIRECTS: usize = 5;
@@ -34,10 +34,10 @@ pub(super) struct Request {
 }
 
 pub(super) struct Client {
-    pub service: WebService,
+    service: WebService,
     dialer: Dialer,
     /// Once it is set, nothing more is sent.
-    pub interrupted: Arc<AtomicBool>,
+    interrupted: Arc<AtomicBool>,
 }
 
 /// A reply that was judged a success.
@@ -51,6 +51,11 @@ pub(super) struct Answer<T> {
 impl Client {
     pub(super) fn new(service: &WebService) -> Self {
         Self { service: service.clone(), dialer: Dialer::new(service.base.tls.clone()), interrupted: Arc::default() }
+    }
+
+    pub(super) fn interrupter(&self) -> Interrupter {
+        let interrupted = self.interrupted.clone();
+        Box::new(move || interrupted.store(true, Relaxed))
     }
 
     /// The status of the base's own URL.

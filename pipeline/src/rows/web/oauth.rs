@@ -10,8 +10,9 @@ use url::form_urlencoded::{Serializer, byte_serialize};
 use super::base::Base;
 use super::call::FORM;
 use super::grant::{Carrier, Grant, issuer};
-use super::service::{basic, header};
+use super::service::header;
 use crate::Result;
+use crate::rows::http::basic;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,8 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -20,6 +18,7 @@ use super::login::LoginKeys;
 use super::oauth::OauthKeys;
 use crate::connect::{Parsed, Span};
 use crate::rows::database::findings;
+use crate::rows::http::basic;
 use crate::{Finding, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -165,10 +164,6 @@ impl fmt::Debug for WebService {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "WebService({self})")
     }
-}
-
-pub(super) fn basic(user: &str, password: &str) -> String {
-    format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
 }
 
 pub(super) fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {

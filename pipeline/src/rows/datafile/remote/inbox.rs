@@ -10,8 +10,8 @@ use crate::files::{Name, OrCannot, if_present};
 use crate::remote::{Folder, Parcel, Uploads};
 use crate::rows::datafile::DataInbox;
 use crate::rows::datafile::sink::{DataOutlet, Names, Outbox};
-use crate::rows::datafile::spooling::{SpoolingSink, sync_folder};
-use crate::{Finding, Result, Sink, Writer};
+use crate::rows::spooling::{SpoolingSink, sync_folder};
+use crate::{Finding, Result, Sink, Writer, hash};
 
 #[derive(Debug, PartialEq)]
 pub(in crate::rows::datafile) struct RemoteInbox {
@@ -34,8 +34,8 @@ impl Inbox for RemoteInbox {
     }
 
     fn open(&self, state: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
-        // The journal knows an inbox by a local folder. This one stays empty.
-        let path = state.join(&blake3::hash(self.folder.identity().as_bytes()).to_hex()[..32]);
+        // The journal knows an inbox by a path. Nothing lies at this one.
+        let path = state.join(hash::hex(self.folder.identity().as_bytes(), 32));
         let outbox =
             Uploading { waiting_room: state.to_owned(), uploads: Mutex::new(Uploads::open(&self.folder, state)?) };
         let outlet = DataOutlet::through(outbox, &DataInbox { path: path.clone(), ..self.config.clone() }, writer)?;

@@ -15,7 +15,7 @@ use crate::rows::datafile::source::{FileRows, Supply, surveys};
 use crate::rows::datafile::{DataSource, Format};
 use crate::rows::feed::{RowFeed, Usage};
 use crate::rows::schema::Table;
-use crate::{Cursor, Error, Finding, Pass, Remark, Result, Source};
+use crate::{Finding, Pass, Remark, Result, Source};
 
 #[derive(Debug, PartialEq)]
 pub(in crate::rows::datafile) struct RemoteSource {
@@ -104,23 +104,7 @@ impl Supply for Everything {
         self.arrivals.take_remarks().into_iter().find_map(missed).map_or(Ok(next), Err)
     }
 
-    fn refuse(&mut self, error: Error) -> Result<()> {
-        Err(error)
-    }
-
     fn found_nothing(&mut self, _file: &DataFile) -> Result<()> {
         Ok(())
-    }
-
-    fn cursor(&mut self, _ends_unit: bool) -> Result<Cursor> {
-        Ok(Cursor::new())
-    }
-
-    fn confirm(&mut self, _cursor: &[u8]) -> Result<()> {
-        Ok(())
-    }
-
-    fn take_remarks(&mut self) -> Vec<Remark> {
-        Vec::new()
     }
 }

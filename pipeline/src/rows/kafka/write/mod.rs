@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use super::{Envelope, KafkaInbox, topic};
 use crate::rows::batch::{Operation, RowBatch};
-use crate::rows::pattern::{Namespace, Pattern};
 use crate::rows::schema::{Column, Name, Table};
-use crate::rows::terms::{OnError, Write};
-use crate::rows::unread::Unread;
+use crate::rows::spooling::{lists, rejects_of};
+use crate::rows::terms::Write;
 use crate::rows::value::{Misfit, Value};
 use crate::{Error, ErrorKind, Result};
 
@@ -104,6 +103,15 @@ impl<'a> Encoder<'a> {
     /// Passes on the messages for the batch's rows and rejects, each with its topic, unless the inbox refuses them.
     pub(super) fn each(&self, batch: &RowBatch, out: &mut Outlet<'_>) -> Result<()> {
         admit(self.config, self.origin, batch)?;
+        self.rows(batch, out)?;
+        if batch.unread.is_empty() {
+            return Ok(());
+        }
+        let rejects = rejects_of(batch)?;
+        Encoder::new(self.config, self.origin, &rejects.table)?.rows(&rejects, out)
+    }
+
+    fn rows(&self, batch: &RowBatch, out: &mut Outlet<'_>) -> Result<()> {
         for (rows, row) in batch.rows.iter().flat_map(|rows| (0..rows.count).map(move |row| (rows, row))) {
             let verb = match (rows.operation(row), batch.terms.write) {
                 (Operation::Delete, _) => Verb::Delete,
@@ -112,15 +120,6 @@ impl<'a> Encoder<'a> {
                 _ => Verb::Create,
             };
             self.row(verb, rows.columns.iter().map(|cells| cells.get(row)), out)?;
-        }
-        if !batch.unread.is_empty() {
-            let name = &batch.table.name;
-            let table = Unread::table(Name { table: format!("{}_rejects", name.table), ..name.clone() });
-            let encoder = Encoder::new(self.config, self.origin, &table)?;
-            for Unread { place, cause, text } in &batch.unread {
-                let text = String::from_utf8_lossy(text);
-                encoder.row(Verb::Create, [place, cause, &*text].map(Value::Text).into_iter(), out)?;
-            }
         }
         Ok(())
     }
@@ -161,14 +160,14 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn admit(config: &KafkaInbox, origin: &str, RowBatch { table, terms, unread, .. }: &RowBatch) -> Result<()> {
-    if let Some(tables) = &config.tables {
-        let namespace = Namespace { default_schema: Some(origin.to_owned()), ignores_case: false };
-        let name = Name { schema: table.name.schema.clone().or(Some(origin.to_owned())), ..table.name.clone() };
-        if !Pattern::all(tables, &namespace)?.iter().any(|pattern| pattern.matches(&name)) {
-            let cause = format!("the inbox does not take table {name}");
-            return Err(Error::new(ErrorKind::NotAllowed, cause, "add it to the inbox's `tables`, or leave it out"));
-        }
+fn admit(config: &KafkaInbox, origin: &str, RowBatch { table, terms, .. }: &RowBatch) -> Result<()> {
+    if !lists(config.tables.as_deref(), &table.name, origin)? {
+        let cause = format!(
+            "the inbox does not take table {}.{}",
+            table.name.schema.as_deref().unwrap_or(origin),
+            table.name.table
+        );
+        return Err(Error::new(ErrorKind::NotAllowed, cause, "add it to the inbox's `tables`, or leave it out"));
     }
     if terms.origin_column.is_some() {
         let cause = "origins cannot share a topic by `origin_column`, since one's truncation would be everyone's";
@@ -178,13 +177,7 @@ fn admit(config: &KafkaInbox, origin: &str, RowBatch { table, terms, unread, .. 
             "remove it and `schema`, and each origin gets its own topics",
         ));
     }
-    match (terms.on_error, &unread[..]) {
-        (OnError::Stop, [Unread { place, cause, .. }, ..]) => {
-            let remedy = "correct the job, or set `on_error = \"quarantine\"`";
-            Err(Error::new(ErrorKind::BadData, format!("{place}: {cause}"), remedy))
-        }
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
 fn json(value: &(impl Serialize + ?Sized)) -> String {

@@ -42,7 +42,7 @@ impl SearchSource {
     }
 
     /// Finds the mistakes that show without touching the cluster.
-    pub fn validate(&self) -> Result<()> {
+    pub(in crate::rows::search) fn validate(&self) -> Result<()> {
         if self.indexes.is_empty() {
             return Err(invalid("the source names no indexes".into(), "list names or patterns in `indexes`"));
         }

@@ -58,8 +58,8 @@ impl Ledger {
     pub(super) fn rewind(&self, chunk: i64) -> Result<()> {
         let sql = "UPDATE documents SET state = ? WHERE state > 0 AND chunk > ?";
         self.0.atomically(|| {
-            self.0.with(|db| db.execute(sql, [State::Stale as i64, chunk]))?;
-            self.0.with(|db| db.execute("UPDATE counter SET chunk = max(chunk, ?)", [chunk])).map(drop)
+            self.0.execute(sql, [State::Stale as i64, chunk])?;
+            self.0.execute("UPDATE counter SET chunk = max(chunk, ?)", [chunk]).map(drop)
         })
     }
 
@@ -77,7 +77,7 @@ impl Ledger {
         let Hit { id, routing, seq_no, primary_term, .. } = hit;
         let values = params![id, index.name, index.uuid, routing, seq_no, primary_term, State::Sent as i64, chunk];
         let sql = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        self.0.with(|db| db.prepare_cached(sql)?.execute(values)).map(drop)
+        self.0.execute(sql, values).map(drop)
     }
 
     /// Returns how many documents of each index that makes due.
@@ -109,7 +109,7 @@ impl Ledger {
     /// With a `chunk`, it becomes part of that.
     pub(super) fn set(&self, entry: &Entry, state: State, chunk: Option<i64>) -> Result<()> {
         let sql = "UPDATE documents SET state = ?, chunk = coalesce(?, chunk) WHERE id = ? AND index_name = ?";
-        self.0.with(|db| db.prepare_cached(sql)?.execute(params![state as i64, chunk, entry.id, entry.index])).map(drop)
+        self.0.execute(sql, params![state as i64, chunk, entry.id, entry.index]).map(drop)
     }
 }
 

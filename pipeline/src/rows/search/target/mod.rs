@@ -36,7 +36,7 @@ impl SearchInbox {
     }
 
     /// Finds the mistakes that show without touching the cluster.
-    pub fn validate(&self) -> Result<()> {
+    pub(super) fn validate(&self) -> Result<()> {
         if !name::is_legal(&format!("{}x", self.prefix)) || name::is_reserved(&self.prefix) {
             let remedy = "use small letters, digits, dots, _ and -, and a letter first, like \"cold-\"";
             return Err(Error::new(ErrorKind::Config, "`prefix` cannot start an index's name", remedy));
@@ -45,7 +45,7 @@ impl SearchInbox {
     }
 
     /// Tries the connection. Whether the user may write shows only when it does.
-    pub fn check(&self) -> Vec<Finding> {
+    pub(super) fn check(&self) -> Vec<Finding> {
         let tried = self.validate().and_then(|()| self.cluster.greet());
         findings(tried.map(|_| vec![Finding::Fine(format!("writes to indexes at {}", self.cluster))]))
     }

@@ -5,10 +5,8 @@ use std::collections::HashSet;
 use super::config::{Errand, KEY, OPERATION, ORIGIN, ROWS, TABLE, WebInbox};
 use super::row::Row;
 use crate::rows::batch::RowBatch;
-use crate::rows::datafile::rejects_of;
-use crate::rows::pattern::{Namespace, Pattern};
 use crate::rows::schema::Name;
-use crate::rows::terms::Write;
+use crate::rows::spooling::{empties, lists, rejects_of};
 use crate::rows::web::client::Request;
 use crate::rows::web::invalid;
 use crate::rows::web::service::header;
@@ -46,7 +44,6 @@ pub(super) struct Composer<'a, F> {
     skipped: u64,
     steps: u64,
     bundle: Option<Bundle<'a>>,
-    /// Several loads may make up one table, as shard tables do.
     replaced: HashSet<Name>,
     send: F,
 }
@@ -59,8 +56,7 @@ impl<'a, F: FnMut(Parcel<'a>) -> Result<()>> Composer<'a, F> {
     pub(super) fn add(&mut self, batch: &RowBatch) -> Result<()> {
         let (inbox, RowBatch { table, terms, .. }) = (self.inbox, batch);
         self.admit(batch)?;
-        let replaces = terms.write == Write::Replace && batch.begins_load;
-        if replaces && (self.replaced.insert(table.name.clone()) || terms.changes_only) {
+        if empties(batch, table.name.clone(), &mut self.replaced) {
             match &inbox.truncate {
                 Some(errand) => self.push(errand, &table.name, "truncate", None)?,
                 None if terms.changes_only && !inbox.ignore_truncate => {
@@ -93,17 +89,9 @@ impl<'a, F: FnMut(Parcel<'a>) -> Result<()>> Composer<'a, F> {
     fn admit(&self, RowBatch { table, terms, rows, .. }: &RowBatch) -> Result<()> {
         let WebInbox { tables, put, delete, row, row_names, operation, .. } = self.inbox;
         terms.refuse_archive("web requests")?;
-        if let Some(tables) = tables {
-            let namespace = Namespace { default_schema: Some(self.origin.into()), ignores_case: false };
-            let name = Name { schema: table.name.schema.clone().or(Some(self.origin.into())), ..table.name.clone() };
-            if !Pattern::all(tables, &namespace)?.iter().any(|pattern| pattern.matches(&name)) {
-                let cause = format!("the inbox does not take table {}", table.name);
-                return Err(Error::new(
-                    ErrorKind::NotAllowed,
-                    cause,
-                    "add it to the inbox's `tables`, or leave it out",
-                ));
-            }
+        if !lists(tables.as_deref(), &table.name, self.origin)? {
+            let cause = format!("the inbox does not take table {}", table.name);
+            return Err(Error::new(ErrorKind::NotAllowed, cause, "add it to the inbox's `tables`, or leave it out"));
         }
         let rows_say = put.names.contains(ROWS)
             && if row.is_some() { row_names.contains(OPERATION) } else { !operation.is_empty() };

@@ -8,11 +8,12 @@ use reqwest::Method;
 use serde::Deserialize;
 use toml::Value as Toml;
 
+use super::outlet::WebOutlet;
 use super::row::is_xml_name;
-use super::sink::WebSink;
 use crate::connect::{Inbox, List};
 use crate::rows::datafile::encoding;
 use crate::rows::pattern::Pattern;
+use crate::rows::spooling::SpoolingSink;
 use crate::rows::web::call::{Call, names};
 use crate::rows::web::connect::KIND;
 use crate::rows::web::document::{Document, validate_place};
@@ -232,7 +233,9 @@ impl Inbox for WebInbox {
     }
 
     fn open(&self, state: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(WebSink::open(self, state, writer)?))
+        // Nothing that an edit can change is part of the place, so a job's newer stream always closes its older one.
+        // The writer's shard keeps apart the streams that one job has to several inboxes.
+        Ok(Box::new(SpoolingSink::open(WebOutlet::new(self, state, writer), state, state, writer)?))
     }
 }
 

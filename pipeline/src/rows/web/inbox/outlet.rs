@@ -11,11 +11,13 @@ use super::composer::{Composer, Parcel};
 use super::config::WebInbox;
 use crate::files::{OrCannot, if_present};
 use crate::rows::batch::RowBatch;
-use crate::rows::datafile::{Journal, Outlet, Rename, Spool, State};
 use crate::rows::http::Reply;
+use crate::rows::spooling::{Journal, Outlet, Spool, State};
+use crate::rows::web::base::Base;
 use crate::rows::web::client::{Client, Request};
+use crate::rows::web::service::WebService;
 use crate::rows::web::verdict::{Refusal, Verdict};
-use crate::{Error, ErrorKind, Result, Writer};
+use crate::{Error, ErrorKind, Interrupter, Result, Writer};
 
 /// Of a refusal's reply, so much is kept.
 const KEPT_BYTES: usize = 64 << 10;
@@ -23,13 +25,13 @@ const KEPT_BYTES: usize = 64 << 10;
 // A stream's files beside its spool.
 /// How far its unit has come. It is there from before the first request until the commit. It is not synced: to lose it
 /// only repeats requests.
-pub(super) const PROGRESS: &str = "progress";
+const PROGRESS: &str = "progress";
 /// Its last refusal: the request's mark and the cause, a line each, and then the reply, which may quote rows.
 const REFUSAL: &str = "refusal";
 
 pub(super) struct WebOutlet {
     inbox: WebInbox,
-    pub client: Client,
+    client: Client,
     writer: Writer,
     folder: PathBuf,
     has_tidied: bool,
@@ -52,7 +54,7 @@ impl WebOutlet {
         self.folder.join(format!("{stream}.{kind}"))
     }
 
-    pub(super) fn own(&self, kind: &str) -> PathBuf {
+    fn own(&self, kind: &str) -> PathBuf {
         self.path(&self.writer.stream, kind)
     }
 
@@ -103,13 +105,18 @@ impl WebOutlet {
     /// Changes with all that an operator might correct. The key does not change with a login or a header, as a new
     /// password must not make a repeat look new.
     fn mark(&self, key: &str, request: &Request) -> String {
-        let (service, mut hasher) = (&self.inbox.service, blake3::Hasher::new());
-        for (name, value) in request.headers.iter().chain(&service.headers) {
-            hasher.update(name.as_ref()).update(b":").update(value.as_bytes()).update(b"\n");
+        let WebService { base: Base { query, tls, .. }, headers, grant, .. } = &self.inbox.service;
+        let headers = request.headers.iter().chain(headers).flat_map(|(name, it)| [name.as_ref(), it.as_bytes()]);
+        let options = query.iter().flat_map(|(name, value)| [name, value]);
+        let texts = options.chain(grant.iter().flat_map(|grant| &grant.secrets)).map(String::as_bytes);
+        let files = tls.authority.iter().chain(tls.identity.iter().flat_map(|(certificate, key)| [certificate, key]));
+        let files = files.map(|path| path.as_os_str().as_encoded_bytes());
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(key.as_bytes()).update(&[tls.mode as u8]);
+        for part in headers.chain(texts).chain(files) {
+            hasher.update(&(part.len() as u64).to_be_bytes()).update(part);
         }
-        let grant = service.grant.as_ref().map(|grant| &grant.secrets);
-        let others = format!("{key} {:?}", (&service.base.query, &service.base.tls, grant));
-        hasher.update(others.as_bytes()).finalize().to_string()
+        hasher.finalize().to_string()
     }
 
     fn keep(&self, Refusal { error, reply, .. }: &Refusal, mark: &str) -> std::io::Result<()> {
@@ -177,7 +184,11 @@ impl Outlet for WebOutlet {
         if std::mem::take(&mut self.has_sent) { self.forget(&self.writer.stream) } else { Ok(()) }
     }
 
-    fn publish(&self, _: &Journal, _: &[Rename]) -> Result<()> {
-        Ok(())
+    fn is_midway(&self) -> bool {
+        self.own(PROGRESS).try_exists().unwrap_or(true)
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        Some(self.client.interrupter())
     }
 }

@@ -13,7 +13,7 @@ use toml::Value as Toml;
 
 use crate::connect::Span;
 use crate::rows::Reading;
-use crate::rows::datafile::{Habit, declared, read_spelled, without_exponent};
+use crate::rows::datafile::{Habit, declared, is_same, read_spelled, without_exponent};
 use crate::rows::schema::{Kind, Type};
 use crate::rows::web::invalid;
 use crate::rows::web::template::Arg;
@@ -68,7 +68,7 @@ impl Gauge {
                 Err(invalid("`lookback` is not valid", "write it like \"10m\", or like 1000 if the cursor is a number"))
             }
         });
-        let setting = reading.types.iter().find(|(name, _)| name.to_lowercase() == column.to_lowercase());
+        let setting = reading.types.iter().find(|(name, _)| is_same(name, &column));
         let declared = setting.map(|(name, setting)| declared(name, setting)).transpose()?;
         Ok(Self {
             column,

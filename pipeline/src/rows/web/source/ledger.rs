@@ -38,9 +38,7 @@ impl Ledger {
     }
 
     pub(super) fn save_table(&self, source: &str, table: &Table) -> Result<()> {
-        self.0
-            .with(|db| db.execute("INSERT OR REPLACE INTO tables VALUES (?, ?)", params![source, table.encode()]))
-            .map(drop)
+        self.0.execute("INSERT OR REPLACE INTO tables VALUES (?, ?)", params![source, table.encode()]).map(drop)
     }
 
     /// The root of the last XML that had rows.
@@ -49,7 +47,7 @@ impl Ledger {
     }
 
     pub(super) fn save_root(&self, name: &str) -> Result<()> {
-        self.0.with(|db| db.execute("INSERT OR REPLACE INTO root VALUES (0, ?)", [name])).map(drop)
+        self.0.execute("INSERT OR REPLACE INTO root VALUES (0, ?)", [name]).map(drop)
     }
 
     /// Whether that pass is known to have made another request.
@@ -58,7 +56,7 @@ impl Ledger {
     }
 
     pub(super) fn save_request(&self, pass: i64, hash: &[u8]) -> Result<()> {
-        self.0.with(|db| db.execute("INSERT OR REPLACE INTO requests VALUES (?, ?)", params![pass, hash])).map(drop)
+        self.0.execute("INSERT OR REPLACE INTO requests VALUES (?, ?)", params![pass, hash]).map(drop)
     }
 
     /// Gives `work` the number of a new pass, of which nothing stays if it fails. Numbers follow the clock, so that a
@@ -105,11 +103,11 @@ impl Ledger {
     }
 
     pub(super) fn forget(&self, pass: i64) -> Result<()> {
-        self.0.with(|db| db.execute("DELETE FROM met WHERE pass = ?", [pass])).map(drop)
+        self.0.execute("DELETE FROM met WHERE pass = ?", [pass]).map(drop)
     }
 
     pub(super) fn forget_before(&self, pass: i64) -> Result<()> {
-        self.0.with(|db| db.execute("DELETE FROM requests WHERE pass < ?", [pass]))?;
-        self.0.with(|db| db.execute("DELETE FROM met WHERE pass < ?", [pass])).map(drop)
+        self.0.execute("DELETE FROM requests WHERE pass < ?", [pass])?;
+        self.0.execute("DELETE FROM met WHERE pass < ?", [pass]).map(drop)
     }
 }

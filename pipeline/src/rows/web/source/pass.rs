@@ -5,7 +5,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bincode::config;
 use serde::{Deserialize, Serialize};
@@ -206,8 +205,7 @@ impl Source for WebRows {
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let interrupted = self.client.interrupted.clone();
-        Some(Box::new(move || interrupted.store(true, Relaxed)))
+        Some(self.client.interrupter())
     }
 
     fn halt(&mut self) {

@@ -10,7 +10,7 @@ use ferry_platform::disk::FileExt;
 
 use super::config::WebSource;
 use crate::files::OrCannot;
-use crate::rows::datafile::{DataFile, Members, Survey, common, declared};
+use crate::rows::datafile::{DataFile, Members, Survey, common, declared, is_same};
 use crate::rows::schema::{Column, MAX_COLUMNS, Name, Table, Type};
 use crate::rows::web::invalid;
 use crate::rows::{Format, Reading};
@@ -69,7 +69,6 @@ impl<'a> Stock<'a> {
     /// `types`. One that `reloads` keeps only their types. `None` if nothing says what its columns are.
     pub(super) fn survey(self, known: Option<Table>, reloads: bool) -> Result<Option<(DataFile, Survey)>> {
         let Self { source, scratch, file, members, rows, .. } = self;
-        let is_same = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
         let (mut types, mut absent) = (source.reading.types.clone(), Vec::new());
         for (name, setting) in types.extract_if(.., |name, _| !members.keys().any(|member| is_same(member, name))) {
             absent.push(Column::new(&name, declared(&name, &setting)?.0));

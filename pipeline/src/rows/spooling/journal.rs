@@ -1,4 +1,4 @@
-//! What a node's inboxes of data files remember: each stream's place, the renames that it owes, and each file's job.
+//! What a node's spooling inboxes of one kind remember: each stream's place, the renames that it owes, and each file's job.
 
 use std::path::{Path, PathBuf};
 
@@ -53,8 +53,8 @@ pub(in crate::rows) struct Journal {
 
 impl Journal {
     /// Returns the stream's state, and whether it is closed.
-    pub(in crate::rows) fn open(folder: &Path, inbox: &Path, writer: &Writer) -> Result<(Self, State, bool)> {
-        let job = format!("{}/{}/{}/{}", writer.origin, writer.job, writer.shard, inbox.display());
+    pub(super) fn open(folder: &Path, place: &Path, writer: &Writer) -> Result<(Self, State, bool)> {
+        let job = format!("{}/{}/{}/{}", writer.origin, writer.job, writer.shard, place.display());
         let mut journal =
             Self { store: Store::open(&folder.join("journal.db"), SCHEMA)?, writer: writer.clone(), job, revision: 0 };
         let (stream, job, epoch) = (&writer.stream, &journal.job, writer.epoch as i64);
@@ -105,7 +105,7 @@ impl Journal {
     }
 
     /// Makes the file this job's, unless it is there and another job's. Otherwise each would erase the other's rows.
-    pub(super) fn claim(&self, path: &Path, is_there: impl Fn() -> Result<bool>) -> Result<()> {
+    pub(in crate::rows) fn claim(&self, path: &Path, is_there: impl Fn() -> Result<bool>) -> Result<()> {
         let (key, us) =
             (path.as_os_str().as_encoded_bytes(), format!("job {} of {}", self.writer.job, self.writer.origin));
         self.store.atomically(|| {
@@ -143,7 +143,7 @@ impl Journal {
         path.join(&self.writer.origin).join(&self.writer.job)
     }
 
-    pub(super) fn next_number(&self, path: &Path) -> Result<i64> {
+    pub(in crate::rows) fn next_number(&self, path: &Path) -> Result<i64> {
         let take =
             "INSERT INTO tables VALUES (?, NULL, 1) ON CONFLICT DO UPDATE SET number = number + 1 RETURNING number";
         self.store.atomically(|| {
@@ -152,6 +152,6 @@ impl Journal {
     }
 
     fn execute(&self, statement: &str, params: impl Params) -> Result<()> {
-        self.store.with(|db| db.execute(statement, params)).map(drop)
+        self.store.execute(statement, params).map(drop)
     }
 }

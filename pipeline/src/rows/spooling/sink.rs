@@ -1,4 +1,4 @@
-//! The part of a sink for files that keeps its stream's place, and each unit until that is complete.
+//! The part of a sink that keeps its stream's place, and each unit until that is complete.
 //!
 //! A unit is spooled in the journal's folder. A commit syncs the spool, then records its length with the position.
 
@@ -9,14 +9,19 @@ use super::journal::{Journal, Rename, State};
 use super::spool::{Spool, out_of_turn, rows_of};
 use crate::files::{OrCannot, RESERVED_PREFIX, if_present};
 use crate::rows::batch::RowBatch;
-use crate::{Batch, Error, Position, Result, Sink, Writer};
+use crate::{Batch, Error, Interrupter, Position, Result, Sink, Writer};
 
-/// Makes files of complete units, exactly once.
+/// What an inbox does with complete units.
 pub(in crate::rows) trait Outlet: Send {
+    /// Where it keeps files under a [`hidden_prefix`]. The sink creates it, and removes those that were not committed.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+
     /// Refuses now what it would refuse after the whole load.
     fn admit(&self, batch: &RowBatch) -> Result<()>;
 
-    /// Takes the unit that message `number` ended. Nothing of it may show yet.
+    /// Takes the unit that message `number` ended. Unless it hides it until the commit, a crash may repeat it.
     fn take(&mut self, journal: &Journal, number: u64, unit: Spool) -> Result<()>;
 
     /// Whether it should take no more before a commit.
@@ -24,16 +29,29 @@ pub(in crate::rows) trait Outlet: Send {
         false
     }
 
+    /// See [`Sink::is_midway`].
+    fn is_midway(&self) -> bool {
+        false
+    }
+
+    /// See [`Sink::interrupter`].
+    fn interrupter(&self) -> Option<Interrupter> {
+        None
+    }
+
     /// Saves `state` with what it owes for the units taken, and then publishes them.
-    fn commit(&mut self, journal: &Journal, state: &mut State) -> Result<()>;
+    fn commit(&mut self, journal: &Journal, state: &mut State) -> Result<()> {
+        journal.save(state, false)
+    }
 
     /// Publishes what a commit owed, unless that has been done.
-    fn publish(&self, journal: &Journal, owed: &[Rename]) -> Result<()>;
+    fn publish(&self, _journal: &Journal, _owed: &[Rename]) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(in crate::rows) struct SpoolingSink<O> {
     outlet: O,
-    inbox: PathBuf,
     spools: PathBuf,
     stream: String,
     journal: Journal,
@@ -47,13 +65,15 @@ pub(in crate::rows) struct SpoolingSink<O> {
 }
 
 impl<O: Outlet> SpoolingSink<O> {
-    pub(in crate::rows) fn open(outlet: O, inbox: &Path, folder: &Path, writer: &Writer) -> Result<Self> {
-        fs::create_dir_all(inbox).or_cannot("create the inbox", inbox.display())?;
-        let (journal, state, closed) = Journal::open(folder, inbox, writer)?;
+    /// `place` tells the inbox from the others whose journal is in `folder`.
+    pub(in crate::rows) fn open(outlet: O, place: &Path, folder: &Path, writer: &Writer) -> Result<Self> {
+        if let Some(inbox) = outlet.folder() {
+            fs::create_dir_all(inbox).or_cannot("create the inbox", inbox.display())?;
+        }
+        let (journal, state, closed) = Journal::open(folder, place, writer)?;
         let State { staged, applied, bookmark, spooled, owed } = state;
         let mut sink = Self {
             outlet,
-            inbox: inbox.to_owned(),
             spools: folder.to_owned(),
             stream: writer.stream.clone(),
             journal,
@@ -86,7 +106,7 @@ impl<O: Outlet> SpoolingSink<O> {
     fn sweep(&self, streams: &[String]) -> Result<()> {
         let prefixes: Vec<_> = streams.iter().map(|stream| hidden_prefix(stream)).collect();
         let kept = self.unit.as_ref().map(|(began, _)| self.spool_path(*began));
-        for folder in [&self.inbox, &self.spools] {
+        for folder in self.outlet.folder().into_iter().chain([self.spools.as_path()]) {
             for entry in fs::read_dir(folder).or_cannot("read the folder", folder.display())? {
                 let entry = entry.or_cannot("read the folder", folder.display())?;
                 let is_ours =
@@ -163,6 +183,14 @@ impl<O: Outlet> Sink for SpoolingSink<O> {
 
     fn wants_commit(&self) -> bool {
         self.outlet.is_full()
+    }
+
+    fn is_midway(&self) -> bool {
+        self.outlet.is_midway()
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        self.outlet.interrupter()
     }
 
     fn commit(&mut self, staged: u64, bookmark: &[u8]) -> Result<()> {
