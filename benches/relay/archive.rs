@@ -11,20 +11,22 @@ use mysql::{Conn, Opts};
 use tempfile::TempDir;
 
 use crate::ferry::Ferry;
+use crate::figure::Figure;
 use crate::streams::maria_rows;
+use crate::succeed;
 use crate::tables::COLUMNS;
-use crate::{print_medians, succeed};
 
 const ROUNDS: usize = 3;
 const COLD_ROWS: u64 = 1_000_000;
 /// They follow the cold rows, and must stay.
 const WARM_ROWS: u64 = 100_000;
 /// Rows in each of pt-archiver's transactions. Ferry's deletions have 5,000.
-const PEER_BATCHES: [(&str, u32); 2] = [("pt-archiver, 1,000", 1000), ("pt-archiver, 20,000", 20_000)];
+const PEER_BATCHES: [(&str, u32); 2] =
+    [("pt-archiver, 1,000 at a time", 1000), ("pt-archiver, 20,000 at a time", 20_000)];
 const DIGEST: &str = "SELECT count(*), sum(crc32(concat_ws('|', id, customer, quantity, price, weight, paid, day, placed, \
                       code, note))) FROM orders";
 
-pub(crate) fn race(root: &Path) -> Result<()> {
+pub(crate) fn race(root: &Path) -> Result<Vec<Figure>> {
     let (servers, ferry) = (Servers::start()?, Ferry::start(root)?);
     let mut times = [const { Vec::new() }; 3];
     for round in 0..ROUNDS {
@@ -34,21 +36,22 @@ pub(crate) fn race(root: &Path) -> Result<()> {
             times.push(servers.time(COLD_ROWS, |source, target| pt_archiver(source, target, batch))?);
         }
     }
-    println!("\nArchiving a million rows, MariaDB to MariaDB");
-    print_medians(["ferry"].into_iter().chain(PEER_BATCHES.map(|(name, _)| name)).zip(times));
-    Ok(())
+    let race = |((peer, _), theirs): (_, &Vec<f64>)| {
+        Figure::race("Archiving a million rows", &times[0], peer, theirs).at_least(2.0)
+    };
+    Ok(PEER_BATCHES.into_iter().zip(&times[1..]).map(race).collect())
 }
 
-pub(crate) fn memory(root: &Path) -> Result<()> {
-    println!("\nPeak resident memory while archiving, MariaDB to MariaDB");
+pub(crate) fn memory(root: &Path) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
     let servers = Servers::start()?;
     for rows in [COLD_ROWS, 10 * COLD_ROWS] {
         let root = TempDir::new_in(root)?;
         let ferry = Ferry::start(root.path())?;
-        let seconds = servers.time(rows, |source, target| archive(&ferry, "archive", source, target, rows))?;
-        println!("  {rows:>8} rows in {seconds:.1} s: {}", ferry.peaks()?);
+        servers.time(rows, |source, target| archive(&ferry, "archive", source, target, rows))?;
+        figures.push(ferry.peak(&format!("archiving {} million rows", rows / 1_000_000))?);
     }
-    Ok(())
+    Ok(figures)
 }
 
 struct Servers {

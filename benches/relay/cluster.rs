@@ -8,7 +8,7 @@ use ferry_test_servers::{Nats, Postgres};
 use tempfile::TempDir;
 
 use crate::ferry::Ferry;
-use crate::print_medians;
+use crate::figure::Figure;
 use crate::tables::{DIGEST, postgres_orders, start_postgres, value};
 
 const ROUNDS: usize = 3;
@@ -24,14 +24,11 @@ struct Rig {
 }
 
 impl Rig {
-    /// With no workers it is one node, and no cluster.
     fn start(root: &Path, server: &Postgres, source: &str, workers: usize, link: &str) -> Result<Self> {
         let (root, nats, target) = (TempDir::new_in(root)?, Nats::start().context("no NATS")?, server.new_database());
-        let (cluster, job) = match workers {
-            0 => Default::default(),
-            _ => (format!("[cluster]\nurl = '{}'\n", nats.url()), format!("cluster = true\nshards = {SHARDS}\n")),
-        };
-        let ferry = Ferry::start_origins(root.path(), &WORKERS[..workers.max(1)], &cluster, [link, ""])?;
+        let cluster = format!("[cluster]\nurl = '{}'\n", nats.url());
+        let job = format!("cluster = true\nshards = {SHARDS}\n");
+        let ferry = Ferry::start_origins(root.path(), &WORKERS[..workers], &cluster, [link, ""])?;
         ferry.table_job_of("orders", [&job, ""], source, &target)?;
         while ferry.status()?.cluster.is_some_and(|it| it.problem.is_some() || it.workers.len() < workers) {
             std::thread::sleep(Duration::from_millis(50));
@@ -61,39 +58,38 @@ impl Rig {
 }
 
 /// Four links of this rate leave two cores room for everything else.
-pub(crate) fn scaling(root: &Path) -> Result<()> {
-    race(root, "rate = '512KiB/s'", &[("four workers", 4), ("one worker", 1), ("one node, no cluster", 0)])
+pub(crate) fn scaling(root: &Path) -> Result<Vec<Figure>> {
+    race(root, "512KiB/s")
 }
 
-pub(crate) fn thin(root: &Path) -> Result<()> {
-    race(root, "rate = '256KiB/s'", &[("four workers", 4), ("one worker", 1)])
+pub(crate) fn thin(root: &Path) -> Result<Vec<Figure>> {
+    race(root, "256KiB/s")
 }
 
-fn race(root: &Path, link: &str, contenders: &[(&str, usize)]) -> Result<()> {
-    let server = start_postgres()?;
+fn race(root: &Path, rate: &str) -> Result<Vec<Figure>> {
+    let (server, link) = (start_postgres()?, format!("rate = '{rate}'"));
     let source = postgres_orders(&server, 500_000)?;
-    let mut times = vec![Vec::new(); contenders.len()];
+    let (mut four, mut one) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        for ((_, workers), times) in contenders.iter().zip(&mut times) {
-            times.push(Rig::start(root, &server, &source, *workers, link)?.run()?.0);
+        for (workers, times) in [(4, &mut four), (1, &mut one)] {
+            times.push(Rig::start(root, &server, &source, workers, &link)?.run()?.0);
         }
     }
-    println!("\n500,000 rows in {SHARDS} shards, with {link} on each worker's link");
-    print_medians(contenders.iter().map(|(name, _)| *name).zip(times));
-    Ok(())
+    let what = format!("500,000 rows on four workers, with {rate} each");
+    Ok(vec![Figure::race(&what, &four, "one worker", &one).at_least(3.5)])
 }
 
-pub(crate) fn cost(root: &Path) -> Result<()> {
+pub(crate) fn cost(root: &Path) -> Result<Vec<Figure>> {
     const ROWS: u64 = 4_000_000;
     let server = start_postgres()?;
     let rig = Rig::start(root, &server, &postgres_orders(&server, ROWS)?, 1, "")?;
-    let ((seconds, publishing), per_row) = (rig.run()?, |amount: f64| amount / ROWS as f64);
-    println!("\nWhat a row costs, over {ROWS} rows in {SHARDS} shards on one worker, in {seconds:.1} s");
+    let ((_, publishing), per_row) = (rig.run()?, |amount: f64| amount / ROWS as f64);
+    let mut figures = vec![
+        Figure::alone("A row on the link", per_row(rig.ferry.traffic()? as f64), " bytes"),
+        Figure::alone("Publishing a row of a new table", 1e6 * per_row(publishing), " µs"),
+    ];
     for (node, seconds) in rig.ferry.processor_seconds()? {
-        println!("  {node:<6} {:.2} µs of processor time", 1e6 * per_row(seconds));
+        figures.push(Figure::alone(format!("A row's processor time at {node}"), 1e6 * per_row(seconds), " µs"));
     }
-    println!("  {:.1} bytes on the link", per_row(rig.ferry.traffic()? as f64));
-    println!("  {:.2} µs to publish", 1e6 * per_row(publishing));
-    println!("  peak resident: {}", rig.ferry.peaks()?);
-    Ok(())
+    Ok(figures)
 }

@@ -8,6 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use ferry_node::report::Status;
 
+use crate::figure::Figure;
+use crate::long_line::{LongLine, NEAR_ADDRESS};
 use crate::{Server, await_success, free_port, succeed};
 
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -35,12 +37,27 @@ impl Ferry {
         settings: &str,
         links: [&str; 2],
     ) -> Result<Self> {
+        Self::launch(root, origins, settings, links, None)
+    }
+
+    /// With plant at the far end of `line`.
+    pub(crate) fn start_across(root: &Path, line: &LongLine) -> Result<Self> {
+        Self::launch(root, &["plant"], "", ["", ""], Some(line))
+    }
+
+    fn launch(
+        root: &Path,
+        origins: &'static [&'static str],
+        settings: &str,
+        links: [&str; 2],
+        line: Option<&LongLine>,
+    ) -> Result<Self> {
         let (mut ferry, mut routes) = (Self { root: root.to_owned(), origins, servers: Vec::new() }, String::new());
         let nodes = [origins, &["hq", "dmz"]].concat();
         for name in &nodes {
             routes += &succeed(ferry.at(name).args(["init", name]))?;
         }
-        routes += &format!("address = '127.0.0.1:{}'\n", free_port()?);
+        routes += &format!("address = '{}:{}'\n", line.map_or("127.0.0.1", |_| NEAR_ADDRESS), free_port()?);
         for (from, link) in origins.iter().map(|origin| (*origin, links[0])).chain([("hq", links[1])]) {
             routes += &format!("[[links]]\nfrom = '{from}'\nto = 'dmz'\n{link}\n");
         }
@@ -50,7 +67,12 @@ impl Ferry {
         for name in nodes {
             fs::write(root.join(name).join("routes.toml"), &routes)?;
             let log = File::create(root.join(name).join("node.log"))?;
-            ferry.servers.push((name, Server(ferry.at(name).arg("node").stderr(log).spawn()?)));
+            let mut node = ferry.at(name);
+            if let Some(line) = line.filter(|_| name == "plant") {
+                let inside = std::mem::replace(&mut node, Command::new("ip"));
+                node.args(["netns", "exec", &line.namespace]).arg(inside.get_program()).args(inside.get_args());
+            }
+            ferry.servers.push((name, Server(node.arg("node").stderr(log).spawn()?)));
         }
         await_success(ferry.at("plant").args(["trace", "hq"]))?;
         Ok(ferry)
@@ -95,6 +117,10 @@ impl Ferry {
         self.append("hq/node.toml", settings)
     }
 
+    pub(crate) fn monitor_token(&self) -> Result<String> {
+        Ok(succeed(self.at("hq").args(["token", "create", "bench", "--role", "operator"]))?.trim().to_owned())
+    }
+
     pub(crate) fn command(&self, arguments: &[&str]) -> Result<String> {
         succeed(self.at("plant").args(arguments))
     }
@@ -118,15 +144,17 @@ impl Ferry {
         self.servers.iter().map(seconds).collect()
     }
 
-    /// The most memory that each node has held since it started.
-    pub(crate) fn peaks(&self) -> Result<String> {
-        let peak = |(name, Server(process)): &(&str, Server)| {
+    /// The most memory that any node has held since it started.
+    pub(crate) fn peak(&self, during: &str) -> Result<Figure> {
+        let mut most = 0;
+        for (name, Server(process)) in &self.servers {
             let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
-            let kib =
-                status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()).context("no VmHWM")?;
-            Ok(format!("{name} {} MiB", kib.parse::<u64>()?.div_ceil(1024)))
-        };
-        Ok(self.servers.iter().map(peak).collect::<Result<Vec<_>>>()?.join(", "))
+            let kib = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+            let mebibytes = kib.context("no VmHWM")?.parse::<u32>()?.div_ceil(1024);
+            println!("  {name}: {mebibytes} MiB");
+            most = most.max(mebibytes);
+        }
+        Ok(Figure::alone(format!("Peak memory of any node, {during}"), most.into(), " MiB"))
     }
 
     fn append(&self, file: &str, text: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::ferry::Ferry;
-use crate::print_medians;
+use crate::figure::Figure;
 use crate::rsync::Rsync;
 
 const ROUNDS: usize = 5;
@@ -18,12 +18,11 @@ const GIB: u64 = 1 << 30;
 /// Copies its first argument into the folder that is its second.
 type Contender<'a> = (&'a str, &'a dyn Fn(&Path, &Path) -> Result<()>);
 
-pub(crate) fn large(root: &Path) -> Result<()> {
+pub(crate) fn large(root: &Path) -> Result<Vec<Figure>> {
     let source = root.join("large.bin");
     write_noise(&source, GIB)?;
     let (ferry, rsync) = (Ferry::start(root)?, Rsync::start(root)?);
-    println!("\n1 GiB of random bytes");
-    race(
+    let [ours, plain, synced, on_aes] = race(
         &source,
         &ferry.inbox(),
         &[
@@ -32,18 +31,23 @@ pub(crate) fn large(root: &Path) -> Result<()> {
             ("rsync --fsync", &|from, to| rsync.copy(from, to, &["--fsync"], None)),
             ("rsync, SSH on AES-GCM", &|from, to| rsync.copy(from, to, &[], Some("aes128-gcm@openssh.com"))),
         ],
-    )
+    )?;
+    let beside = |peer, theirs| Figure::race("1 GiB of random bytes", &ours, peer, theirs);
+    Ok(vec![
+        beside("rsync", &plain).at_least(2.0).at_least(3.0),
+        beside("`rsync --fsync`", &synced),
+        beside("rsync, SSH on AES-GCM", &on_aes),
+    ])
 }
 
-pub(crate) fn small(root: &Path) -> Result<()> {
+pub(crate) fn small(root: &Path) -> Result<Vec<Figure>> {
     let source = root.join("small");
     for folder in (0..100).map(|number| source.join(format!("{number:02}"))) {
         fs::create_dir_all(&folder)?;
         (0..200).try_for_each(|number| write_noise(&folder.join(format!("{number:03}.bin")), 4 << 10))?;
     }
     let (ferry, rsync) = (Ferry::start(root)?, Rsync::start(root)?);
-    println!("\n20,000 files of 4 KiB");
-    race(
+    let [ours, theirs] = race(
         &source,
         &ferry.inbox(),
         &[
@@ -51,28 +55,27 @@ pub(crate) fn small(root: &Path) -> Result<()> {
             ("rsync --fsync", &|from, to| rsync.copy(from, to, &["--fsync"], None)),
         ],
     )?;
-    println!("  peak resident: {}", ferry.peaks()?);
-    Ok(())
+    let what = "20,000 files of 4 KiB";
+    Ok(vec![Figure::race(what, &ours, "`rsync --fsync`", &theirs).at_least(2.0), ferry.peak(what)?.at_most(100.0)])
 }
 
-pub(crate) fn memory(root: &Path) -> Result<()> {
-    println!("\nPeak resident memory");
+pub(crate) fn memory(root: &Path) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
     for size in [1, 10] {
         let root = TempDir::new_in(root)?;
         let (source, ferry) = (root.path().join("large.bin"), Ferry::start(root.path())?);
         write_noise(&source, size * GIB)?;
-        let began = Instant::now();
         ferry.send(&source)?;
-        println!("  {size:>2} GiB in {:.1} s: {}", began.elapsed().as_secs_f64(), ferry.peaks()?);
+        figures.push(ferry.peak(&format!("{size} GiB"))?.at_most(100.0));
         ensure!(digest(&source)? == digest(&ferry.inbox().join("large.bin"))?, "the copy differs");
     }
-    Ok(())
+    Ok(figures)
 }
 
-/// Takes turns, checks every copy, and prints each median as a multiple of the first contender's.
-fn race(source: &Path, target: &Path, contenders: &[Contender<'_>]) -> Result<()> {
+/// Takes turns, checks every copy, and returns each contender's times.
+fn race<const N: usize>(source: &Path, target: &Path, contenders: &[Contender<'_>; N]) -> Result<[Vec<f64>; N]> {
     let (expected, copy) = (digest(source)?, target.join(source.file_name().unwrap_or_default()));
-    let mut times = vec![Vec::new(); contenders.len()];
+    let mut times = [const { Vec::new() }; N];
     for round in 0..ROUNDS {
         for (turn, (name, contender)) in contenders.iter().enumerate() {
             // Nobody pays for what the one before left unwritten.
@@ -89,11 +92,10 @@ fn race(source: &Path, target: &Path, contenders: &[Contender<'_>]) -> Result<()
             }
         }
     }
-    print_medians(contenders.iter().map(|(name, _)| *name).zip(times));
-    Ok(())
+    Ok(times)
 }
 
-fn write_noise(path: &Path, bytes: u64) -> Result<()> {
+pub(crate) fn write_noise(path: &Path, bytes: u64) -> Result<()> {
     let noise = blake3::Hasher::new().update(path.as_os_str().as_encoded_bytes()).finalize_xof();
     std::io::copy(
         &mut std::io::BufReader::with_capacity(bytes.min(1 << 20) as usize, noise.take(bytes)),
@@ -102,7 +104,7 @@ fn write_noise(path: &Path, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-fn digest(root: &Path) -> Result<blake3::Hash> {
+pub(crate) fn digest(root: &Path) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
         let entry = entry?;

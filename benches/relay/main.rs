@@ -1,4 +1,4 @@
-//! Ferry through one relay beside its peers, all on loopback. `docs/performance.md` says what each case needs.
+//! Ferry through one relay beside its peers. It writes the table in `docs/performance.md`, which says what it needs.
 //!
 //! `cargo bench --bench relay -- [CASE]...`
 
@@ -6,9 +6,13 @@ mod archive;
 mod cluster;
 mod crowd;
 mod ferry;
+mod figure;
 mod files;
+mod links;
+mod long_line;
 mod monitor;
 mod rsync;
+mod scoreboard;
 mod streams;
 mod tables;
 
@@ -19,13 +23,16 @@ use std::process::{Child, Command};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-/// Works in the folder that it is given.
-type Case = fn(&Path) -> Result<()>;
+use crate::figure::Figure;
 
-const CASES: [(&str, Case); 19] = [
+/// Works in the folder that it is given.
+type Case = fn(&Path) -> Result<Vec<Figure>>;
+
+const CASES: [(&str, Case); 20] = [
     ("large", files::large),
     ("small", files::small),
     ("memory", files::memory),
+    ("line", links::saturated),
     ("postgres", tables::postgres),
     ("mariadb", tables::mariadb),
     ("row-memory", tables::memory),
@@ -46,21 +53,24 @@ const CASES: [(&str, Case); 19] = [
 
 fn main() -> Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (_, case) in CASES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
-        case(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.path())?;
+    let names = CASES.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|name| names.contains(&name.as_str())), "the cases are {}", names.join(", "));
+    let mut failed = Vec::new();
+    for (name, case) in CASES.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
+        println!("{name}");
+        match case(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.path()) {
+            Ok(figures) => {
+                figures.iter().for_each(|figure| println!("  {figure}"));
+                scoreboard::record(name, &figures)?;
+            }
+            Err(error) => {
+                println!("  failed: {error:#}");
+                failed.push(name);
+            }
+        }
     }
+    ensure!(failed.is_empty(), "these failed, and keep their earlier figures: {}", failed.join(", "));
     Ok(())
-}
-
-/// Prints each contender's median time, also as a multiple of the first one's.
-fn print_medians<'a>(contenders: impl Iterator<Item = (&'a str, Vec<f64>)>) {
-    let mut first = None;
-    for (name, mut times) in contenders {
-        times.sort_by(f64::total_cmp);
-        let (least, median, most) = (times[0], times[times.len() / 2], times[times.len() - 1]);
-        let ratio = median / *first.get_or_insert(median);
-        println!("  {name:<24} {median:>6.2} s  ({least:.2} to {most:.2})  {ratio:.2}x");
-    }
 }
 
 fn free_port() -> Result<u16> {

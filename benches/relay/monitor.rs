@@ -12,7 +12,8 @@ use tokio::runtime::Runtime;
 
 use crate::crowd::Crowd;
 use crate::ferry::Ferry;
-use crate::{free_port, print_medians};
+use crate::figure::{Figure, median};
+use crate::{free_port, succeed};
 
 const ROUNDS: usize = 101;
 const REQUESTS: [&str; 16] = [
@@ -34,19 +35,15 @@ const REQUESTS: [&str; 16] = [
     "logs?limit=100&level=error",
 ];
 
-pub(crate) fn pages(root: &Path) -> Result<()> {
+pub(crate) fn pages(root: &Path) -> Result<Vec<Figure>> {
     let runtime = Runtime::new()?;
     let gather = |name, nodes, lines| Crowd::gather(&runtime, &root.join(name), nodes, lines);
-    let began = Instant::now();
     let crowds = [gather("small", 3, 1000)?, gather("large", 200, 1_000_000)?];
-    println!(
-        "\nThe monitor with 3 nodes and 1,000 lines, and with 200 and a million (stored in {:.0?})",
-        began.elapsed()
-    );
     // Lets alerts be raised for what was stored.
     std::thread::sleep(Duration::from_secs(10));
 
     let client = Client::builder().no_proxy().build()?;
+    let mut worst = 0.0f64;
     for request in REQUESTS {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
@@ -56,21 +53,26 @@ pub(crate) fn pages(root: &Path) -> Result<()> {
                 times.push(1e3 * began.elapsed().as_secs_f64());
             }
         }
-        let [small, large] = times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+        let [small, large] = times.map(|times| median(&times));
         println!("  {request:<52}{small:>7.2} ms{large:>7.2} ms  {:.2}x", large / small);
+        worst = worst.max(large / small);
     }
 
     let mut browser = Command::new("npx");
     browser.args(["playwright", "test", "--config", "bench"]).current_dir("monitor/web");
-    ensure!(
-        browser.env("FERRY_LOGINS", crowds.map(|crowd| crowd.login).join(" ")).status()?.success(),
-        "no page loads"
-    );
-    Ok(())
+    let report = succeed(browser.env("FERRY_LOGINS", crowds.map(|crowd| crowd.login).join(" ")))?;
+    print!("{report}");
+    let ratios = report.lines().filter_map(|line| line.rsplit(' ').next()?.strip_suffix('x')?.parse().ok());
+    let worst_view = ratios.reduce(f64::max).context("no page loads")?;
+    let against = |what| format!("The worst of {what}, at 200 nodes and a million lines against 3 and a thousand");
+    Ok(vec![
+        Figure::alone(against("16 requests"), worst, "×").at_most(3.0),
+        Figure::alone(against("8 views in Chromium"), worst_view, "×").at_most(3.0),
+    ])
 }
 
 /// From before `ferry run` starts at the plant until hq has called the webhook.
-pub(crate) fn alert(root: &Path) -> Result<()> {
+pub(crate) fn alert(root: &Path) -> Result<Vec<Figure>> {
     let (ferry, webhook) = (Ferry::start(root)?, TcpListener::bind("127.0.0.1:0")?);
     ferry.watch(&format!(
         "[monitor]\nlisten = '127.0.0.1:{}'\n[[monitor.alerts]]\nkind = 'webhook'\nurl = 'http://{}/'\n",
@@ -88,9 +90,7 @@ pub(crate) fn alert(root: &Path) -> Result<()> {
         while !take_call(&webhook)?.contains(&job) {}
         times.push(began.elapsed().as_secs_f64());
     }
-    println!("\nA failure two hops away");
-    print_medians([("reaches the webhook", times)].into_iter());
-    Ok(())
+    Ok(vec![Figure::alone("From a failure two hops away to the webhook", median(&times), " s").at_most(5.0)])
 }
 
 fn take_call(webhook: &TcpListener) -> Result<String> {

@@ -10,9 +10,10 @@ use postgres::{Client, NoTls};
 use tempfile::TempDir;
 
 use crate::ferry::Ferry;
-use crate::print_medians;
+use crate::figure::Figure;
 use crate::tables::{COLUMNS, sql, start_postgres, value};
 
+const PEER: &str = "logical replication";
 const ROUNDS: u64 = 3;
 const FIRST_ROWS: u64 = 500_000;
 /// Each has 50 inserts, 35 updates and 15 deletions. None touches a row that a recent one did, so little can be folded.
@@ -26,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Just under 2 Mbit/s.
 const THIN_RATE: u64 = 244 << 10;
 
-pub(crate) fn drain(root: &Path) -> Result<()> {
+pub(crate) fn drain(root: &Path) -> Result<Vec<Figure>> {
     let (origin, destination, ferry) = (start_postgres()?, start_postgres()?, Ferry::start(root)?);
     let mariadb = MariaDb::start().context("no MariaDB")?;
     let (source, maria_url) = (origin.new_database(), mariadb.new_database());
@@ -68,14 +69,17 @@ pub(crate) fn drain(root: &Path) -> Result<()> {
             ensure!(value(target, CHECKSUM)? == expected, "a copy differs");
         }
     }
-    println!("\nDraining a million changes, in transactions of 100, into PostgreSQL");
-    print_medians(["logical replication", "ferry, from PostgreSQL", "ferry, from MariaDB"].into_iter().zip(times));
-    println!("  peak resident: {}", ferry.peaks()?);
-    Ok(())
+    let [theirs, from_postgres, from_mariadb] = times;
+    let race = |source, ours| Figure::race(&format!("A million changes from {source}"), ours, PEER, &theirs);
+    Ok(vec![
+        race("PostgreSQL", &from_postgres).at_least(1.0).at_least(1.5),
+        race("MariaDB", &from_mariadb).at_least(0.7),
+        ferry.peak("with both")?.at_most(200.0),
+    ])
 }
 
-pub(crate) fn transaction_memory(root: &Path) -> Result<()> {
-    println!("\nPeak resident memory for one transaction, PostgreSQL to PostgreSQL");
+pub(crate) fn transaction_memory(root: &Path) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
     let (origin, destination) = (start_postgres()?, start_postgres()?);
     for rows in [1_000_000, 3_000_000] {
         let (root, source) = (TempDir::new_in(root)?, origin.new_database());
@@ -85,42 +89,44 @@ pub(crate) fn transaction_memory(root: &Path) -> Result<()> {
         sql(&source, &postgres_rows(1, rows))?;
         wait_until(&mut Client::connect(&target, NoTls)?, "SELECT EXISTS (SELECT FROM orders)")?;
         ensure!(value(&target, CHECKSUM)? == value(&source, CHECKSUM)?, "a part of the transaction was visible");
-        println!("  {rows} rows: {}", ferry.peaks()?);
+        figures.push(ferry.peak(&format!("one transaction of {} million rows", rows / 1_000_000))?.at_most(200.0));
     }
-    Ok(())
+    Ok(figures)
 }
 
-pub(crate) fn latency(root: &Path) -> Result<()> {
+pub(crate) fn latency(root: &Path) -> Result<Vec<Figure>> {
     let (origin, destination, ferry) = (start_postgres()?, start_postgres()?, Ferry::start(root)?);
-    println!("\nFrom commit to visible, at 1,000 commits a second");
-
     let source = beats(&origin)?;
     let target = subscribe(&source, &destination, "beats", BEATS)?;
-    println!("  logical replication  {}", time_commits(&source, &target, 1000)?);
+    let theirs = time_commits(&source, &target, 1000)?;
     sql(&target, "DROP SUBSCRIPTION peer")?;
 
     let source = beats(&origin)?;
     let target = follow(&ferry, "beats", &source, &destination)?;
-    println!("  ferry                {}", time_commits(&source, &target, 1000)?);
-    println!("  peak resident: {}", ferry.peaks()?);
-    Ok(())
+    let (ours, what) = (time_commits(&source, &target, 1000)?, "Commit to visible at 1,000 a second");
+    Ok(vec![
+        Figure::alone(format!("{what}, median"), ours.median, " ms").beside(PEER, theirs.median),
+        Figure::alone(format!("{what}, 99th percentile"), ours.p99, " ms").at_most(100.0).beside(PEER, theirs.p99),
+    ])
 }
 
-pub(crate) fn thin(root: &Path) -> Result<()> {
+pub(crate) fn thin(root: &Path) -> Result<Vec<Figure>> {
     let ferry = Ferry::start_with(root, &format!("rate = '{}KiB/s'", THIN_RATE >> 10))?;
     let (origin, destination) = (start_postgres()?, start_postgres()?);
     let source = beats(&origin)?;
     let target = follow(&ferry, "beats", &source, &destination)?;
-    let (before, began) = (ferry.traffic()?, Instant::now());
-    println!("\nFrom commit to visible, at 100 commits a second over two links of 2 Mbit/s");
-    println!("  ferry  {}", time_commits(&source, &target, 100)?);
-    let rate = (ferry.traffic()? - before) as f64 * 8e-6 / began.elapsed().as_secs_f64();
-    println!("  {rate:.2} Mbit/s on the first link, both directions together; peak resident: {}", ferry.peaks()?);
-    Ok(())
+    let what = "Commit to visible at 100 a second over 2 Mbit/s, 99th percentile";
+    Ok(vec![Figure::alone(what, time_commits(&source, &target, 100)?.p99, " ms")])
+}
+
+/// In milliseconds.
+struct Delays {
+    median: f64,
+    p99: f64,
 }
 
 /// Commits one row at a time, while another connection asks the target every millisecond how far it has come.
-fn time_commits(source: &str, target: &str, per_second: u32) -> Result<String> {
+fn time_commits(source: &str, target: &str, per_second: u32) -> Result<Delays> {
     let (mut writer, mut watcher) = (Client::connect(source, NoTls)?, Client::connect(target, NoTls)?);
     let insert = writer.prepare("INSERT INTO beats VALUES ($1, md5(random()::text))")?;
     let newest = watcher.prepare("SELECT max(id) FROM beats")?;
@@ -146,10 +152,10 @@ fn time_commits(source: &str, target: &str, per_second: u32) -> Result<String> {
 
     let rate = f64::from(count) / sent[sent.len() - 1].duration_since(began).as_secs_f64();
     let mut delays: Vec<_> = seen.into_iter().zip(sent).map(|(seen, sent)| seen.duration_since(sent)).collect();
-    let last = delays[delays.len() - 1].as_secs_f64() * 1e3;
+    ensure!(rate > 0.95 * f64::from(per_second), "the source took only {rate:.0} commits a second");
     delays.sort();
-    let [median, p99, most] = [50, 99, 100].map(|it| delays[(delays.len() - 1) * it / 100].as_secs_f64() * 1e3);
-    Ok(format!("median {median:.1} ms, p99 {p99:.1} ms, most {most:.0} ms, last {last:.0} ms; {rate:.0} commits/s"))
+    let [median, p99] = [50, 99].map(|it| delays[(delays.len() - 1) * it / 100].as_secs_f64() * 1e3);
+    Ok(Delays { median, p99 })
 }
 
 fn beats(server: &Postgres) -> Result<String> {

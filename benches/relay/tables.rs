@@ -10,7 +10,8 @@ use postgres::{Client, NoTls};
 use tempfile::TempDir;
 
 use crate::ferry::Ferry;
-use crate::{print_medians, succeed};
+use crate::figure::Figure;
+use crate::succeed;
 
 const ROUNDS: usize = 5;
 const ROWS: u64 = 2_000_000;
@@ -29,7 +30,7 @@ const DLT: &str = "import sys, dlt; from dlt.sources.sql_database import sql_tab
 /// Copies `orders` into the empty database at the URL that it is given.
 type Contender<'a> = (&'a str, &'a dyn Fn(&str) -> Result<()>);
 
-pub(crate) fn postgres(root: &Path) -> Result<()> {
+pub(crate) fn postgres(root: &Path) -> Result<Vec<Figure>> {
     let (server, ferry) = (start_postgres()?, Ferry::start(root)?);
     let source = postgres_orders(&server, ROWS)?;
     let python = std::env::var("DLT_PYTHON").context("set DLT_PYTHON to a Python that has dlt")?;
@@ -47,11 +48,16 @@ pub(crate) fn postgres(root: &Path) -> Result<()> {
         dlt.env("DLT_DATA_DIR", state.path()).env("RUNTIME__DLTHUB_TELEMETRY", "false").env("PGTZ", "UTC");
         succeed(dlt.args(["-c", DLT, &source, target])).map(drop)
     };
-    println!("\nPostgreSQL to PostgreSQL, 2 million rows");
-    race(&server, &[("ferry", &|target| load(&ferry, &source, target)), ("COPY | COPY", &pipe), ("dlt", &dlt)])
+    let [ours, piped, by_dlt] =
+        race(&server, &[("ferry", &|target| load(&ferry, &source, target)), ("COPY", &pipe), ("dlt", &dlt)])?;
+    let beside = |peer, theirs| Figure::race("2 million rows, PostgreSQL to PostgreSQL", &ours, peer, theirs);
+    Ok(vec![
+        beside("binary `COPY` piped into `COPY`", &piped).at_least(0.7).at_least(0.9),
+        beside("dlt", &by_dlt).at_least(2.0),
+    ])
 }
 
-pub(crate) fn mariadb(root: &Path) -> Result<()> {
+pub(crate) fn mariadb(root: &Path) -> Result<Vec<Figure>> {
     let (maria, server, ferry) = (MariaDb::start().context("no MariaDB")?, start_postgres()?, Ferry::start(root)?);
     let source = maria.new_database();
     let (login, place) =
@@ -84,29 +90,32 @@ pub(crate) fn mariadb(root: &Path) -> Result<()> {
         succeed(Command::new("pgloader").arg("--root-dir").arg(folder.path()).args([&source, target]))?;
         sql(target, &format!("ALTER TABLE {database}.orders SET SCHEMA public"))
     };
-    println!("\nMariaDB to PostgreSQL, 2 million rows");
-    race(
+    let [ours, piped, by_pgloader] = race(
         &server,
-        &[("ferry", &|target| load(&ferry, &source, target)), ("mariadb | psql", &pipe), ("pgloader", &pgloader)],
-    )
+        &[("ferry", &|target| load(&ferry, &source, target)), ("mariadb", &pipe), ("pgloader", &pgloader)],
+    )?;
+    let beside = |peer, theirs| Figure::race("2 million rows, MariaDB to PostgreSQL", &ours, peer, theirs);
+    Ok(vec![
+        beside("`mariadb` piped into `COPY`", &piped).at_least(0.7),
+        beside("pgloader", &by_pgloader).at_least(2.0),
+    ])
 }
 
-pub(crate) fn memory(root: &Path) -> Result<()> {
-    println!("\nPeak resident memory, PostgreSQL to PostgreSQL");
+pub(crate) fn memory(root: &Path) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
     for rows in [ROWS, 10 * ROWS] {
         let (root, server) = (TempDir::new_in(root)?, start_postgres()?);
         let (ferry, source, target) =
             (Ferry::start(root.path())?, postgres_orders(&server, rows)?, server.new_database());
-        let began = Instant::now();
         load(&ferry, &source, &target)?;
-        println!("  {rows:>8} rows in {:.1} s: {}", began.elapsed().as_secs_f64(), ferry.peaks()?);
+        figures.push(ferry.peak(&format!("{} million rows", rows / 1_000_000))?.at_most(200.0));
         ensure!(value(&target, "SELECT count(*)::text FROM orders")? == rows.to_string(), "rows are missing");
     }
-    Ok(())
+    Ok(figures)
 }
 
-pub(crate) fn many(root: &Path) -> Result<()> {
-    println!("\nOne job of many tables of 10 rows, PostgreSQL to PostgreSQL");
+pub(crate) fn many(root: &Path) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
     let (server, ferry) = (start_postgres()?, Ferry::start(root)?);
     for tables in [1000, 5000] {
         let (source, target) = (server.new_database(), server.new_database());
@@ -128,21 +137,18 @@ pub(crate) fn many(root: &Path) -> Result<()> {
             }
             loading.join().ok().context("the load panicked")?
         })?;
-        let seconds = began.elapsed().as_secs_f64();
-        println!(
-            "  {tables} tables in {seconds:.1} s, {:.1} ms each, on at most {connections} connections",
-            1e3 * seconds / f64::from(tables)
-        );
+        let what = format!("Each of {tables} small tables in one job, on {connections} connections");
+        figures.push(Figure::alone(what, 1e3 * began.elapsed().as_secs_f64() / f64::from(tables), " ms"));
         ensure!(
             value(&target, "SELECT count(*)::text FROM pg_tables WHERE tablename ~ '^t[0-9]'")? == tables.to_string(),
             "tables are missing"
         );
         server.drop_database(&source);
     }
-    Ok(())
+    Ok(figures)
 }
 
-pub(crate) fn verify(root: &Path) -> Result<()> {
+pub(crate) fn verify(root: &Path) -> Result<Vec<Figure>> {
     let (server, ferry) = (start_postgres()?, Ferry::start(root)?);
     let (source, target) = (postgres_orders(&server, 1_000_000)?, server.new_database());
     load(&ferry, &source, &target)?;
@@ -156,20 +162,15 @@ pub(crate) fn verify(root: &Path) -> Result<()> {
     let (seconds, bytes) = (began.elapsed().as_secs_f64(), ferry.traffic()? - before);
     ensure!(value(&source, DIGEST)? == value(&target, DIGEST)?, "the repair failed");
     let table: f64 = value(&source, "SELECT pg_relation_size('orders')::text")?.parse()?;
-    println!("\nverify --repair with 10 bad rows in a million");
-    println!(
-        "  {seconds:.1} s, {} KiB on the link: {:.2}% of the table's {:.0} MiB",
-        bytes >> 10,
-        100.0 * bytes as f64 / table,
-        table / f64::from(1 << 20)
-    );
-    println!("  peak resident: {}", ferry.peaks()?);
-    Ok(())
+    Ok(vec![
+        Figure::alone("`verify --repair`, with 10 bad rows in a million", seconds, " s"),
+        Figure::alone("What it sent, of the table's size", 100.0 * bytes as f64 / table, "%").at_most(1.0),
+    ])
 }
 
-/// Takes turns, each into a new database, and checks that all copies are alike.
-fn race(server: &Postgres, contenders: &[Contender<'_>]) -> Result<()> {
-    let (mut times, mut first) = (vec![Vec::new(); contenders.len()], None);
+/// Takes turns, each into a new database, checks that all copies are alike, and returns each contender's times.
+fn race(server: &Postgres, contenders: &[Contender<'_>; 3]) -> Result<[Vec<f64>; 3]> {
+    let (mut times, mut first) = ([const { Vec::new() }; 3], None);
     for round in 0..ROUNDS {
         // The last contender is slow enough for one round to tell.
         for ((name, contender), times) in contenders.iter().zip(&mut times).take(contenders.len() - round.min(1)) {
@@ -187,8 +188,7 @@ fn race(server: &Postgres, contenders: &[Contender<'_>]) -> Result<()> {
             server.drop_database(&target);
         }
     }
-    print_medians(contenders.iter().map(|(name, _)| *name).zip(times));
-    Ok(())
+    Ok(times)
 }
 
 fn load(ferry: &Ferry, source: &str, target: &str) -> Result<()> {

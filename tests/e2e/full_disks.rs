@@ -1,39 +1,6 @@
 //! Disks that are really full. Mounting them needs root.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::PathBuf;
-use std::process::Command;
-
 use crate::harness::*;
-
-/// A tmpfs of 16 MiB.
-struct SmallDisk(PathBuf);
-
-impl SmallDisk {
-    fn mount(path: PathBuf) -> Self {
-        fs::create_dir_all(&path).unwrap();
-        tool(&format!("mount -t tmpfs -o size=16m,mode=700 ferry-test {}", path.display()));
-        Self(path)
-    }
-
-    fn fill_but_for(&self, bytes: usize) {
-        let mut ballast = File::create(self.0.join("ballast")).unwrap();
-        let error = io::copy(&mut io::repeat(1).take(32 << 20), &mut ballast).unwrap_err();
-        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
-        ballast.set_len(ballast.metadata().unwrap().len() - bytes as u64).unwrap();
-    }
-
-    fn free(&self) {
-        fs::remove_file(self.0.join("ballast")).unwrap();
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
-}
 
 #[test]
 fn a_full_origin_says_so_and_goes_on_when_there_is_room() {
@@ -41,7 +8,7 @@ fn a_full_origin_says_so_and_goes_on_when_there_is_room() {
         return;
     }
     let [plant, dmz, hq] = trio();
-    let (disk, file) = (SmallDisk::mount(plant.path("data")), plant.write("a.bin", noise("a", 20 * MIB)));
+    let (disk, file) = (SmallDisk::mount(plant.path("data"), 16), plant.write("a.bin", noise("a", 20 * MIB)));
     plant.start();
     disk.fill_but_for(0);
     assert_says(&plant.fails(1, "send a.bin hq:files"), &["full"]);
@@ -63,7 +30,7 @@ fn a_full_relay_says_so_restarts_and_still_relays() {
         return;
     }
     let [plant, dmz, hq] = trio();
-    let (disk, file) = (SmallDisk::mount(dmz.path("data")), plant.write("a.bin", noise("a", 6 * MIB)));
+    let (disk, file) = (SmallDisk::mount(dmz.path("data"), 16), plant.write("a.bin", noise("a", 6 * MIB)));
     start([&dmz, &plant]);
     disk.fill_but_for(0);
     plant.ok("send --no-wait a.bin hq:files");
@@ -77,7 +44,7 @@ fn a_full_relay_says_so_restarts_and_still_relays() {
 
 fn a_full_destination_tells_the_origin(folder: &str, room: usize, cause: &str) {
     let [plant, dmz, hq] = trio();
-    let (disk, file) = (SmallDisk::mount(hq.path(folder)), plant.write("a.bin", noise("a", 5 * MIB)));
+    let (disk, file) = (SmallDisk::mount(hq.path(folder), 16), plant.write("a.bin", noise("a", 5 * MIB)));
     start([&dmz, &hq, &plant]);
     disk.fill_but_for(room);
     assert_says(&plant.fails(1, "send a.bin hq:files"), &["hq:files", cause, "stays queued"]);

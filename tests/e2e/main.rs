@@ -36,6 +36,7 @@ mod scheduled_budgets;
 mod scheduled_limits;
 mod scheduling;
 mod secrecy;
+mod soak;
 mod streaming;
 mod syncing;
 mod tables;

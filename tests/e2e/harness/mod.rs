@@ -8,6 +8,7 @@ mod node;
 mod proxy;
 mod routes;
 pub(crate) mod segments;
+mod small_disk;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,6 +25,7 @@ pub(crate) use monitor::Api;
 pub(crate) use node::{Node, start};
 pub(crate) use proxy::Proxy;
 pub(crate) use routes::{Routes, trio};
+pub(crate) use small_disk::SmallDisk;
 
 pub(crate) const MIB: usize = 1 << 20;
 /// Far more than anything takes, so that a busy machine fails no test.

@@ -124,12 +124,22 @@ impl Node {
     }
 
     pub(crate) fn start(&self) {
+        assert!(self.try_start(), "{} did not start", self.name);
+    }
+
+    pub(crate) fn try_start(&self) -> bool {
         let mut process = self.spawn("node");
-        wait_for(&format!("{} to start", self.name), || {
-            assert!(!process.has_exited(), "{} did not start", self.name);
-            self.try_status().is_some()
-        });
+        wait_for(&format!("{} to start", self.name), || process.has_exited() || self.try_status().is_some());
+        if process.has_exited() {
+            self.keep_log(&process.said());
+            return false;
+        }
         assert!(self.process.replace(Some(process)).is_none(), "{} was running already", self.name);
+        true
+    }
+
+    pub(crate) fn process_id(&self) -> u32 {
+        self.process.borrow().as_ref().unwrap().id()
     }
 
     /// `kill -9`.

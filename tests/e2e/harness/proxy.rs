@@ -59,6 +59,11 @@ impl Proxy {
         self.state.cut_after.store(bytes, SeqCst);
     }
 
+    /// Makes new connections silent too, until [`go_silent`](Self::go_silent).
+    pub(crate) fn part(&self) {
+        self.state.silent_below.store(usize::MAX, SeqCst);
+    }
+
     /// As a firewall does when it forgets the open connections.
     pub(crate) fn go_silent(&self) {
         self.state.silent_below.store(self.connections(), SeqCst);
@@ -68,16 +73,17 @@ impl Proxy {
 impl State {
     fn pump(&self, number: usize, mut from: TcpStream, mut to: TcpStream) {
         let is_silent = || number < self.silent_below.load(SeqCst);
-        let mut left = Some(self.cut_after.load(SeqCst)).filter(|&bytes| bytes > 0).unwrap_or(usize::MAX);
-        let mut buffer = vec![0; 64 << 10];
+        let (mut buffer, mut passed) = (vec![0; 64 << 10], 0);
         let _ = to.set_nodelay(true);
-        while let Ok(length @ 1..) = from.read(&mut buffer[..left.min(64 << 10)]) {
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
             if is_silent() {
                 continue;
             }
-            left -= length;
+            let limit = Some(self.cut_after.load(SeqCst)).filter(|&bytes| bytes > 0).unwrap_or(usize::MAX);
+            let length = length.min(limit.saturating_sub(passed));
+            passed += length;
             self.bytes.fetch_add(length, SeqCst);
-            if to.write_all(&buffer[..length]).is_err() || left == 0 {
+            if to.write_all(&buffer[..length]).is_err() || passed >= limit {
                 break;
             }
         }
