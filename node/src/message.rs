@@ -87,6 +87,9 @@ impl Purpose {
 impl Label {
     pub(crate) const MAX_EPOCH: u64 = i64::MAX as u64;
 
+    /// In bytes, of the inbox's, the job's and the cluster's together.
+    pub(crate) const MAX_NAMES: usize = 220;
+
     /// Epochs follow the clock, in milliseconds, so that they outbid the streams that a node has forgotten.
     pub(crate) fn epoch_now() -> u64 {
         jiff::Timestamp::now().as_millisecond().max(0).cast_unsigned()
@@ -281,6 +284,8 @@ mod tests {
     fn the_longest_names_fit_in_a_label() {
         let longest = Label { inbox: "i".repeat(100), ..label(&"j".repeat(100)) };
         assert!(longest.encode().len() <= ferry_protocol::stream::MAX_LABEL);
+        let shared = Label { cluster: Some("c".repeat(Label::MAX_NAMES - 200)), ..longest.clone() };
+        assert_eq!(shared.encode().len(), ferry_protocol::stream::MAX_LABEL);
         assert_eq!(Label::decode(&longest.encode()), Ok(longest));
     }
 

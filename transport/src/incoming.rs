@@ -128,8 +128,8 @@ impl Incoming {
     }
 
     /// Goes on from `bookmark`, or from the start if it is empty. `applied` messages are visible.
-    pub fn seek(&mut self, bookmark: &[u8], applied: u64) {
-        self.mark = wire::decode(bookmark).map(|(mark, _)| mark).unwrap_or_default();
+    pub fn seek(&mut self, bookmark: &[u8], applied: u64) -> Result<(), Refusal> {
+        self.mark = mark_in(bookmark)?;
         self.unpacker = Unpacker::new(self.mark);
         self.unpacked.clear();
         self.untold = Some(Progress { staged: self.mark, applied });
@@ -140,6 +140,7 @@ impl Incoming {
         if !self.was_refused {
             self.tell();
         }
+        Ok(())
     }
 
     /// Waits up to `patience` for a packet, and for as long as packets keep coming.
@@ -267,7 +268,32 @@ impl Incoming {
     }
 }
 
+/// To take a damaged bookmark for the start would deliver the stream again.
+fn mark_in(bookmark: &[u8]) -> Result<Mark, Refusal> {
+    match wire::decode(bookmark) {
+        Ok((mark, _)) => Ok(mark),
+        Err(_) if bookmark.is_empty() => Ok(Mark::default()),
+        Err(_) => Err(Refusal::new(
+            Reason::OTHER,
+            "the destination's record of its place in the stream is damaged; restore it, or cancel and reload the job",
+        )),
+    }
+}
+
 fn refusal_for(error: UnpackError) -> Refusal {
     let reason = if matches!(error, UnpackError::Diverged { .. }) { Reason::DIVERGED } else { Reason::BAD_DATA };
     Refusal::new(reason, error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_empty_bookmark_stands_for_the_start() {
+        let (mark, mut bookmark) = (Mark { messages: 7, ..Mark::default() }, Vec::new());
+        wire::encode(&(mark, "a cursor"), &mut bookmark);
+        assert_eq!((mark_in(&[]), mark_in(&bookmark)), (Ok(Mark::default()), Ok(mark)));
+        assert!(mark_in(&bookmark[..9]).is_err());
+    }
 }

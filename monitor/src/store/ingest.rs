@@ -134,13 +134,14 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         let fitted = fit(heartbeat, HEARTBEAT_SIZE)?;
-        let mut heartbeat = fitted.value;
+        let (mut heartbeat, mut json) = (fitted.value, fitted.json);
         if fitted.is_cut {
             heartbeat.config_errors.push(
                 "this node's status is over 2 MiB, so the monitor shows only part of it; \
                  `ferry status` on the node shows it all"
                     .into(),
             );
+            json = serde_json::to_string(&heartbeat)?;
         }
         self.node.gauges.read(&heartbeat, self.now);
         let time = self.own_time(heartbeat.time);
@@ -165,7 +166,7 @@ impl<'a> Batch<'a> {
                 }
             }
         }
-        self.heartbeat_json = Some(fitted.json);
+        self.heartbeat_json = Some(json);
         (self.node.heartbeat, self.node.beat) = (Some(Arc::new(heartbeat)), Some((self.stream, Instant::now())));
         self.node.recall_last_runs(self.transaction)
     }

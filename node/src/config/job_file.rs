@@ -147,6 +147,13 @@ pub(super) fn parse(name: &str, document: &Document, folder: &Folder, setup: &Se
     };
     if file.cluster {
         job.sharing = Some(Sharing::parse(&job, file.shards, setup.cluster.as_ref(), document, folder)?);
+        let cluster = setup.cluster.as_ref().and_then(|cluster| cluster.name.clone());
+        let cluster = cluster.unwrap_or_else(|| format!("{}-cluster", setup.network.me));
+        let most = crate::message::Label::MAX_NAMES;
+        if job.to.iter().any(|to| cluster.len() + name.len() + to.inbox.len() > most) {
+            let message = format!("the cluster's, job's and inbox's names are over {most} bytes together; shorten one");
+            return Err(document.error_at_key(&["cluster".to_owned()], message));
+        }
     }
     refuse_idle_keys(document, &job)?;
     // Any day will do to declare :today. Each run sets its own.

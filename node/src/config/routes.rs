@@ -350,14 +350,29 @@ impl<'a> Routes<'a> {
             .ok_or_else(|| self.document.error_at(size, range))
     }
 
-    /// Of what the file says, so that comments, layout and line endings make no difference.
+    /// Of what the file says, so that comments, layout and line endings make no difference. `docs/protocol.md` defines it.
     fn hash(&self) -> u64 {
-        short_hash(self.document.parse::<toml::Table>().unwrap_or_default().to_string().as_bytes())
+        let mut content = self.document.parse::<serde_json::Value>().unwrap_or_default();
+        content.sort_all_objects();
+        short_hash(content.to_string().as_bytes())
     }
 }
 
 impl NodeEntry {
     fn keys(&self) -> impl Iterator<Item = &Spanned<Parsed<PublicKey>>> {
         [&self.key].into_iter().chain(&self.old_keys)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_is_of_sorted_json() {
+        let toml = "nodes = {}\n# a note\n[[links]]\nto = 'b'\nfrom = '港'\none_way = true\ncost = 0x10\n";
+        let document = Document::new("routes.toml".into(), toml.to_owned());
+        let json = r#"{"links":[{"cost":16,"from":"港","one_way":true,"to":"b"}],"nodes":{}}"#;
+        assert_eq!(Routes::parse(&document).unwrap().hash(), short_hash(json.as_bytes()));
     }
 }

@@ -246,7 +246,7 @@ impl Porter {
             self.follow_up(&end, &inbox.after_delivery, position.applied)?;
         }
         self.incoming.set_remark(&encode_remark(position.rejected.as_ref()));
-        self.incoming.seek(&position.bookmark, position.applied);
+        self.incoming.seek(&position.bookmark, position.applied)?;
         if position.closed {
             self.incoming.report(position.applied);
             self.inboxes.history.retract(&end, 0).map_err(from_history)?;

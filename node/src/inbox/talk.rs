@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_hours(12);
 impl Porter {
     pub(super) fn answer_questions(&mut self, label: &Label) -> Result<(), Refusal> {
         self.inbox(label)?;
-        self.incoming.seek(&[], 0);
+        self.incoming.seek(&[], 0)?;
         let (mut line, mut heard) = (None, Instant::now());
         loop {
             match self.incoming.next(IDLE)? {
@@ -45,7 +45,7 @@ impl Porter {
     pub(super) fn take_answers(&mut self, label: &Label) -> Result<(), Refusal> {
         let (inboxes, node) = (self.inboxes.clone(), self.incoming.origin().to_owned());
         let askers = &inboxes.harbour.wait().askers;
-        self.incoming.seek(&[], 0);
+        self.incoming.seek(&[], 0)?;
         loop {
             askers.find(&node, label.epoch).ok_or_else(closed)?;
             match self.incoming.next(IDLE)? {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
@@ -132,12 +132,15 @@ impl Store {
                 transaction.commit()?;
             }
             let draft = draft.path.keep().map_err(io::Error::from)?;
-            publish(&draft, &folder, &name).map(|()| true).or_else(|error| {
+            if let Err(error) = put(&draft, &folder, &name) {
                 // Unless the key goes, the draft must stay for it.
                 books.keys.execute("DELETE FROM keys WHERE job = ?1 AND key = ?2", params![job, key])?;
                 let _ = fs::remove_file(&draft);
-                Err(error.into())
-            })
+                return Err(error.into());
+            }
+            // The job may have the post by now, so its key stays whatever happens.
+            sync_way(&folder, &name)?;
+            Ok(true)
         })
     }
 
@@ -159,7 +162,10 @@ impl Books {
             let (draft, read) = (draft?, |row: &rusqlite::Row<'_>| <(String, String)>::try_from(row));
             let sql = "SELECT job, name FROM keys WHERE draft = ?1";
             match keys.query_row(sql, [draft.file_name().to_string_lossy()], read).optional()? {
-                Some((job, name)) => publish(&draft.path(), &folder.posts(&job), &name)?,
+                Some((job, name)) => {
+                    put(&draft.path(), &folder.posts(&job), &name)?;
+                    sync_way(&folder.posts(&job), &name)?;
+                }
                 None => fs::remove_file(draft.path())?,
             }
         }
@@ -197,11 +203,16 @@ impl Backlog {
     }
 }
 
-/// Renames `draft` to `name` below `folder`, and syncs each folder on the way there.
-fn publish(draft: &Path, folder: &Path, name: &str) -> io::Result<()> {
-    let (place, top): (PathBuf, _) = (folder.join(name), folder.parent().unwrap_or(folder));
+/// Renames `draft` to `name` below `folder`.
+fn put(draft: &Path, folder: &Path, name: &str) -> io::Result<()> {
+    let place = folder.join(name);
     fs::create_dir_all(place.parent().unwrap_or(folder))?;
-    fs::rename(draft, &place)?;
+    fs::rename(draft, &place)
+}
+
+/// Syncs each folder on the way to `name`.
+fn sync_way(folder: &Path, name: &str) -> io::Result<()> {
+    let (place, top) = (folder.join(name), folder.parent().unwrap_or(folder));
     place.ancestors().skip(1).take_while(|it| it.starts_with(top)).try_for_each(|it| File::open(it)?.sync_all())
 }
 

@@ -286,9 +286,13 @@ impl Jobs {
             .map_err(|it| Error::Usage(it.to_string()))?;
         let job = Arc::new(Job::send(paths.iter().map(PathBuf::from).collect(), Targets(vec![to])));
         let run = self.harbour.history.accept(&Request::Send { paths }, &job.to, Occasion::default())?;
-        let (name, errand) = (run.job.clone(), Errand::new(run, Task::Send(Options::default())).asked(is_attended));
+        let errand = Errand::new(run.clone(), Task::Send(Options::default())).asked(is_attended);
         let view = errand.subscribe();
-        self.hire(name, Some(job), Vec::new(), vec![errand])?;
+        if let Err(error) = self.hire(run.job.clone(), Some(job), Vec::new(), vec![errand]) {
+            // A restart would otherwise take up a send that was refused.
+            self.harbour.history.end(&run, &Sequel { is_forgotten: true, ..Sequel::default() })?;
+            return Err(error);
+        }
         Ok(view)
     }
 

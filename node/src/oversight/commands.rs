@@ -60,7 +60,7 @@ pub(super) fn obey(node: &Arc<Node>, incoming: &mut Incoming) -> std::result::Re
     let _runtime = node.oversight.runtime.enter();
     let (ledger, origin) = (&node.oversight.ledger, incoming.origin().to_owned());
     check_sender(node, &origin)?;
-    stream::seek(incoming, &ledger.bookmark(incoming.id()).map_err(unavailable)?);
+    stream::seek(incoming, &ledger.bookmark(incoming.id()).map_err(unavailable)?)?;
     loop {
         let content = match incoming.next(IDLE)? {
             Next::Message { content, .. } => content,

@@ -31,7 +31,7 @@ pub(super) fn record(node: &Node, incoming: &mut Incoming) -> Result<(), Refusal
         std::thread::sleep(Duration::from_millis(20));
     }
     let recorder = current(node)?;
-    stream::seek(incoming, &muted(|| recorder.bookmark(&origin, id)).map_err(unavailable)?);
+    stream::seek(incoming, &muted(|| recorder.bookmark(&origin, id)).map_err(unavailable)?)?;
 
     let (mut events, mut bytes, mut has_complained) = (Vec::new(), 0, false);
     let (patience, mut heard) = (if incoming.is_one_way() { LOOK_FOR_GAP } else { IDLE }, Instant::now());

@@ -41,9 +41,9 @@ pub(super) fn bookmark(incoming: &Incoming) -> Vec<u8> {
 }
 
 /// Goes on from a [`bookmark`], or from the start if it is empty.
-pub(super) fn seek(incoming: &mut Incoming, bookmark: &[u8]) {
-    let (messages, place) = bookmark.split_first_chunk().unwrap_or((&[0; 8], &[]));
-    incoming.seek(place, u64::from_be_bytes(*messages));
+pub(super) fn seek(incoming: &mut Incoming, bookmark: &[u8]) -> std::result::Result<(), Refusal> {
+    let (messages, place) = bookmark.split_first_chunk().unwrap_or((&[0; 8], bookmark));
+    incoming.seek(place, u64::from_be_bytes(*messages))
 }
 
 pub(super) fn confirm(incoming: &mut Incoming) {

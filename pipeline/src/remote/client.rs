@@ -6,7 +6,7 @@ use super::folder::Folder;
 use super::session::{Fault, Kind, Listed, Outcome, Session, join, split};
 use crate::blocking::outside_runtime;
 use crate::files::{Name, RESERVED_PREFIX, Stamp};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 /// Before each new try. After these, the node's own retries take over.
 const PAUSES: [Duration; 2] = [Duration::ZERO, Duration::from_millis(500)];
@@ -150,5 +150,5 @@ impl Client {
 
 /// A name of Ferry's own that stands for `what`.
 pub(super) fn hidden_leaf(purpose: &str, what: &[u8]) -> Vec<u8> {
-    format!("{RESERVED_PREFIX}{purpose}-{}", &blake3::hash(what).to_hex()[..32]).into_bytes()
+    format!("{RESERVED_PREFIX}{purpose}-{}", hash::hex(what, 32)).into_bytes()
 }

@@ -95,7 +95,7 @@ impl<D: Disk> Session for D {
     fn delete_if_unchanged(&mut self, path: &[u8], stamp: &Stamp, aside: &[u8]) -> Outcome<()> {
         // A crash or a cut may have left it there.
         let mut found = self.stamp(aside)?;
-        if found.is_none() && sure_stamp(self, path)? == Some(*stamp) {
+        if found.is_none() && sure_stamp(self, path)?.ok_or(Fault::Absent)? == *stamp {
             self.rename(path, aside, false)?;
             found = sure_stamp(self, aside)?;
         }

@@ -95,6 +95,7 @@ pub(super) trait Session: Browse {
     fn abandon(&mut self, upload: &Upload) -> Outcome<()>;
 
     /// `aside` is a hidden path in the same folder, and the same each time that this version is to be deleted.
+    /// [`Fault::Absent`] if the file is not there, and may only be out of sight.
     fn delete_if_unchanged(&mut self, path: &[u8], stamp: &Stamp, aside: &[u8]) -> Outcome<()>;
 }
 

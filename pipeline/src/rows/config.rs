@@ -52,6 +52,8 @@ pub struct SourceConfig {
     pub shard: Option<Shard>,
     /// Another node may take the job over at any moment, with nothing of this one's spool.
     pub changes_hands: bool,
+    /// `tables` names only some of the job's, so `table` may have settings for others. A preview sets this.
+    pub is_excerpt: bool,
     /// For mode `archive`.
     pub archiving: Archiving,
 }
@@ -104,20 +106,21 @@ pub struct Children {
     pub children: Vec<Children>,
 }
 
+/// Tables' positions hold a hash of these numbers, so they must not change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// Every row, on each run.
     #[default]
-    Full,
+    Full = 0,
     /// The rows whose cursor has moved.
-    Incremental,
+    Incremental = 1,
     /// The rows that triggers have seen change.
-    Trigger,
+    Trigger = 2,
     /// The changes in the database's own log.
-    Log,
+    Log = 3,
     /// Rows with their children, which are deleted once the target has them.
-    Archive,
+    Archive = 4,
 }
 
 impl Mode {
@@ -178,6 +181,7 @@ impl SourceConfig {
             lingers: false,
             shard: None,
             changes_hands: false,
+            is_excerpt: false,
             archiving: Archiving::default(),
         }
     }

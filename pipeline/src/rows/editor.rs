@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::reader::{Description, Reader};
 use super::schema::Name;
-use super::store::{Link, Verdict};
+use super::store::{Index, Link, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,25 +72,6 @@ pub(super) struct Fabric {
     pub hazard: Option<Error>,
     /// The grant without which the account cannot lock and delete rows.
     pub lacks: Option<Error>,
-}
-
-#[derive(Clone)]
-pub(super) struct Index {
-    /// An expression has an empty name.
-    pub columns: Vec<String>,
-    /// Among all of the table's rows.
-    pub is_unique: bool,
-}
-
-impl Index {
-    /// From each index's name, whether it is unique, and one of its columns, in their order.
-    pub(super) fn gather(parts: &[(String, bool, String)]) -> Vec<Self> {
-        let index = |parts: &[(String, bool, String)]| Self {
-            columns: parts.iter().map(|(.., column)| column.clone()).collect(),
-            is_unique: parts[0].1,
-        };
-        parts.chunk_by(|one, next| one.0 == next.0).map(index).collect()
-    }
 }
 
 pub(super) fn no_replica() -> Error {

@@ -320,10 +320,16 @@ pub(super) struct Link {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Index {
     pub columns: Vec<String>,
+    /// Among all of the table's rows.
     pub is_unique: bool,
 }
 
 impl Index {
+    /// As [`all`](Self::all), but a part that is no column comes with an empty name, and stays.
+    pub(super) fn gather(parts: &[(String, bool, String)]) -> Vec<Self> {
+        Self::all(&Vec::from_iter(parts.iter().cloned().map(|(name, unique, column)| (name, unique, Some(column)))))
+    }
+
     /// Gathers a catalogue's rows, which are in order: an index's name, whether it is unique, and one of its columns.
     /// An index with a part that is no column is left out.
     pub(super) fn all(parts: &[(String, bool, Option<String>)]) -> Vec<Self> {

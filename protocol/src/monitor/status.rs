@@ -12,6 +12,7 @@ pub struct Heartbeat {
     pub started: Timestamp,
     pub version: String,
     pub time_zone: String,
+    #[serde(deserialize_with = "Permission::or_least")]
     pub monitor_may: Permission,
     /// The emergency brake is on.
     pub is_braked: bool,
@@ -47,6 +48,12 @@ pub enum Permission {
 }
 
 impl Permission {
+    /// A value from a later version would otherwise cost the monitor every heartbeat of that node.
+    fn or_least<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(from)?;
+        Ok([Self::Control, Self::Edit].into_iter().find(|known| known.name() == name).unwrap_or(Self::View))
+    }
+
     /// As `node.toml` spells it.
     pub fn name(self) -> &'static str {
         match self {

@@ -184,3 +184,12 @@ fn what_tells_of_one_way_paths_is_pinned() {
     }));
     assert_pinned::<State>(&json!("sent"));
 }
+
+#[test]
+fn a_permission_from_a_later_version_does_not_cost_the_heartbeat() {
+    for (name, read) in [("edit", Permission::Edit), ("view", Permission::View), ("later", Permission::View)] {
+        let mut heartbeat = serde_json::to_value(Heartbeat::default()).unwrap();
+        heartbeat["monitor_may"] = name.into();
+        assert_eq!(serde_json::from_value::<Heartbeat>(heartbeat).unwrap().monitor_may, read);
+    }
+}

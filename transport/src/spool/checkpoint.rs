@@ -4,6 +4,7 @@
 //! slot, and no write ever needs more disk.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use ferry_platform::disk::FileExt;
@@ -11,7 +12,7 @@ use ferry_protocol::wire::{self, Lane, Mark, Progress};
 use serde::{Deserialize, Serialize};
 
 use super::segment::{Head, Kind};
-use super::sync_folder;
+use super::{DRAFT, sync_folder};
 use crate::error::{At, Error, Result};
 
 pub const MAX_CURSOR: usize = 15 << 10;
@@ -37,11 +38,8 @@ pub(super) struct Checkpoint {
     pub(super) closing: bool,
     /// What the destination said along with `progress`.
     pub(super) remark: Vec<u8>,
-    /// It follows the other fields, unless it is the bulk lane.
-    #[serde(skip)]
     pub(super) lane: Lane,
-    /// No receipt vouches for `progress`. If so, a 1 follows the lane.
-    #[serde(skip)]
+    /// No receipt vouches for `progress`.
     pub(super) is_presumed: bool,
 }
 
@@ -53,7 +51,7 @@ pub(super) struct CheckpointFile {
 impl CheckpointFile {
     /// Creates `folder` with the file in it, whole or not at all.
     pub(super) fn create(folder: &Path, checkpoint: &Checkpoint) -> Result<Self> {
-        let draft = folder.with_extension("new");
+        let draft = folder.with_extension(DRAFT);
         let mut file = Self { path: draft.join("checkpoint"), generation: 0 };
         let mut write = || {
             fs::create_dir(&draft).and_then(|()| fs::write(&file.path, vec![0; 2 * SLOT])).at(&draft)?;
@@ -69,15 +67,14 @@ impl CheckpointFile {
     /// `None` if the file is absent or both slots are damaged.
     pub(super) fn open(folder: &Path) -> Result<Option<(Self, Checkpoint)>> {
         let path = folder.join("checkpoint");
-        let bytes = if path.exists() { fs::read(&path).at(&path)? } else { Vec::new() };
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.at(&path)?,
+        };
         let newest = bytes.chunks(SLOT).filter_map(Head::decode).max_by_key(|(head, _)| head.sequence);
         let Some((head, content)) = newest else { return Ok(None) };
         match wire::decode::<(u8, Checkpoint)>(content) {
-            Ok(((VERSION, checkpoint), rest)) => {
-                let lane = rest.first().copied().map_or(Lane::BULK, Lane);
-                let checkpoint = Checkpoint { lane, is_presumed: rest.get(1) == Some(&1), ..checkpoint };
-                Ok(Some((Self { path, generation: head.sequence }, checkpoint)))
-            }
+            Ok(((VERSION, checkpoint), _)) => Ok(Some((Self { path, generation: head.sequence }, checkpoint))),
             _ => Err(Error::NewerFormat { path }),
         }
     }
@@ -86,8 +83,6 @@ impl CheckpointFile {
     pub(super) fn write(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let (generation, mut content, mut slot) = (self.generation + 1, Vec::new(), Vec::new());
         wire::encode(&(VERSION, checkpoint), &mut content);
-        content.extend((checkpoint.lane != Lane::BULK || checkpoint.is_presumed).then_some(checkpoint.lane.0));
-        content.extend(checkpoint.is_presumed.then_some(1));
         Head::of(Kind::Commit, generation, &content).encode(&content, &mut slot);
         let file = File::options().write(true).open(&self.path).at(&self.path)?;
         file.write_all_at(&slot, generation % 2 * SLOT as u64).and_then(|()| file.sync_data()).at(&self.path)?;

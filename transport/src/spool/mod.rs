@@ -32,6 +32,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -46,6 +47,9 @@ pub(crate) use journal::{Appender, Journal};
 pub(crate) use shelf::Sheaf;
 
 use crate::error::{At, Result};
+
+/// Ends the name of a journal's folder until that is whole.
+const DRAFT: &str = "new";
 
 /// Whose packets a [`Depot`] holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -68,6 +72,13 @@ impl Spool {
             fs::create_dir_all(root.join(area)).at(&root)?;
         }
         root.ancestors().take(2).try_for_each(sync_folder)?;
+        for name in names_in(&root.join("out"))? {
+            let folder = root.join("out").join(name);
+            if folder.extension().is_some_and(|it| it == DRAFT) {
+                // A crash left it, before it held any packet. The next start tries again.
+                let _ = fs::remove_dir_all(folder);
+            }
+        }
         let memory = Arc::default();
         let mut depots = HashMap::new();
         for area in ["via", "in"] {
@@ -153,10 +164,11 @@ impl Tenant {
 
 /// Sorted. Empty if the folder is absent.
 fn names_in(folder: &Path) -> Result<Vec<String>> {
-    if !folder.is_dir() {
-        return Ok(Vec::new());
-    }
-    let names = fs::read_dir(folder).at(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.at(folder)?,
+    };
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     let mut names = names.collect::<std::io::Result<Vec<_>>>().at(folder)?;
     names.sort();
     Ok(names)

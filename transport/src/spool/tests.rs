@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::segment::{Head, Kind};
-use super::{Appender, Commit, Depot, Journal, names_in};
+use super::{Appender, Commit, Depot, Journal, Spool, names_in};
 use crate::Error;
 
 fn body(sequence: u64, length: usize) -> Vec<u8> {
@@ -103,9 +103,27 @@ fn a_segment_and_a_checkpoint_have_pinned_bytes() {
     let (empty_mark, start) = ("00".repeat(28), "0000000000000005 7374617274");
     let pinned = format!(
         "01 0000000000000002 6871 0000000000000005 6c6162656c {empty_mark} 0000000000000000 {empty_mark} {start} \
-         {empty_mark} {start} 00 0000000000000000"
+         {empty_mark} {start} 00 0000000000000000 00 00"
     );
     assert_eq!(hex::encode(checkpoint), pinned.replace(' ', ""));
+}
+
+#[cfg(unix)]
+#[test]
+fn what_cannot_be_looked_at_is_not_taken_for_absent() {
+    let root = TempDir::new().unwrap();
+    let path = root.path().join("checkpoint");
+    assert!(Journal::open(root.path().into()).unwrap().is_none() && names_in(&path).unwrap().is_empty());
+    std::os::unix::fs::symlink(&path, &path).unwrap();
+    assert!(Journal::open(root.path().into()).is_err() && names_in(&path).is_err());
+}
+
+#[test]
+fn a_journal_that_a_crash_left_half_made_is_removed() {
+    let root = TempDir::new().unwrap();
+    ["out/ab.new", "out/cd"].iter().for_each(|name| fs::create_dir_all(root.path().join(name)).unwrap());
+    Spool::open(root.path().into()).unwrap();
+    assert_eq!(names_in(&root.path().join("out")).unwrap(), ["cd"]);
 }
 
 #[test]

@@ -235,7 +235,8 @@ impl Stream {
     fn close(&mut self) -> Result<()> {
         self.journal.close(&self.id)?;
         (self.position.closed, self.part) = (true, None);
-        self.staging.sweep(None)
+        self.staging.sweep(None)?;
+        self.inbox.sweep(&self.id)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Flow, Input, moment};
 use crate::Result;
 use crate::rows::batch::{Digest, RowBatch};
 use crate::rows::family::Family;
-use crate::rows::pattern::{exact_pattern, matches_loosely};
+use crate::rows::pattern::exact_pattern;
 use crate::rows::schema::Table;
 use crate::rows::terms::Terms;
 use crate::rows::value::Value;
@@ -43,8 +43,7 @@ impl Flow {
                 let mut stages = Vec::new();
                 for table in tables {
                     let mut config = config.clone();
-                    (config.tables, config.shards) = (vec![exact_pattern(&table.name)], 1);
-                    config.table.retain(|pattern, _| matches_loosely(pattern, &table.name));
+                    (config.tables, config.shards, config.is_excerpt) = (vec![exact_pattern(&table.name)], 1, true);
                     stages.extend(sample(&Flow { input: Input::Tables(config), ..self.clone() }, 1, rows)?);
                 }
                 Ok(stages)

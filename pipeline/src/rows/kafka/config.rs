@@ -189,7 +189,8 @@ impl KafkaInbox {
     /// inboxes for Kafka, and outlives the process.
     pub fn open(&self, journal: &Path, writer: &Writer) -> Result<Box<dyn Sink>> {
         self.validate()?;
-        let place = format!("{}/{}", self.brokers, self.prefix);
-        Ok(Box::new(SpoolingSink::open(KafkaOutlet::new(self, writer), Path::new(&place), journal, writer)?))
+        // Nothing that an edit can change is part of the place, so a job's newer stream always closes its older one.
+        // The writer's shard keeps apart the streams that one job has to several inboxes.
+        Ok(Box::new(SpoolingSink::open(KafkaOutlet::new(self, writer), Path::new(""), journal, writer)?))
     }
 }

@@ -9,10 +9,10 @@ use super::error::{self, Explain};
 use super::grants::{self, Grants};
 use super::session::Flavour;
 use super::source::MysqlReader;
-use crate::rows::editor::{Editor, Fabric, ForeignKey, Index, no_replica, not_replicating};
+use crate::rows::editor::{Editor, Fabric, ForeignKey, no_replica, not_replicating};
 use crate::rows::reader::Description;
 use crate::rows::schema::Name;
-use crate::rows::store::{Refusal, RefusalKind, Verdict};
+use crate::rows::store::{Index, Refusal, RefusalKind, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 /// Any of these shows a table's foreign keys, and a table in any database may refer to ours. In MariaDB, `SELECT` hides

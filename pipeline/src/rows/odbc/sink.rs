@@ -17,7 +17,7 @@ use crate::rows::reader::Dialect as _;
 use crate::rows::schema::{Column, Kind, Name, Table, comma_separated, quote};
 use crate::rows::store::{Alteration, Dialect, EachRow, Field, Index, Link, Parcel, Route, Slot, Store, Verdict};
 use crate::rows::value::Value;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 pub(super) struct OdbcStore {
     facts: &'static Facts,
@@ -254,7 +254,7 @@ impl Store for OdbcStore {
 
     fn indexing(&mut self, route: &Route, index: &Index) -> Result<String> {
         let (target, columns) = (route.target.quoted(), comma_separated(index.columns.iter().map(|name| quote(name))));
-        let name = quote(&format!("_ferry_{}", &blake3::hash(format!("{target}{columns}").as_bytes()).to_hex()[..16]));
+        let name = quote(&format!("_ferry_{}", hash::hex(format!("{target}{columns}").as_bytes(), 16)));
         Ok(format!("CREATE {}INDEX {name} ON {target} ({columns})", if index.is_unique { "UNIQUE " } else { "" }))
     }
 

@@ -8,10 +8,10 @@ use postgres::types::Type;
 use super::catalog::link;
 use super::error::{Explain, judge};
 use super::source::PostgresReader;
-use crate::rows::editor::{Editor, Fabric, ForeignKey, Index, no_replica, not_replicating};
+use crate::rows::editor::{Editor, Fabric, ForeignKey, no_replica, not_replicating};
 use crate::rows::reader::{Description, changed};
 use crate::rows::schema::Name;
-use crate::rows::store::Verdict;
+use crate::rows::store::{Index, Verdict};
 use crate::{Error, ErrorKind, Result};
 
 /// It gives up before `deadlock_timeout` could pick the application's transaction, and a node that hangs loses its

@@ -37,7 +37,7 @@ pub(super) fn settle(config: &SourceConfig, reader: &dyn Reader, names: Vec<Name
     let (namespace, dialect) = (reader.namespace(), reader.dialect());
     let (texts, overrides): (Vec<_>, Vec<_>) = config.table.iter().map(|(text, it)| (text.clone(), it)).unzip();
     let overridden = Patterns::new(&texts, &namespace)?;
-    if let Some(text) = overridden.unmatched(&names).find(|text| !has_wildcard(text)) {
+    if let Some(text) = overridden.unmatched(&names).find(|text| !config.is_excerpt && !has_wildcard(text)) {
         let cause = format!("[source.table.{text}] is for a table that the job does not read");
         return Err(Error::new(ErrorKind::Config, cause, "correct its name, or add it to `tables`"));
     }

@@ -8,10 +8,10 @@ use super::catalog::{TableInfo, select};
 use super::error::{Explain, judge};
 use super::source::SqliteReader;
 use crate::Result;
-use crate::rows::editor::{Editor, Fabric, ForeignKey, Index, no_replica};
+use crate::rows::editor::{Editor, Fabric, ForeignKey, no_replica};
 use crate::rows::reader::Description;
 use crate::rows::schema::Name;
-use crate::rows::store::{Link, Verdict};
+use crate::rows::store::{Index, Link, Verdict};
 
 /// A key may spell its parent in any case, and leave out the columns of its primary key.
 const FOREIGN_KEYS: &str = r#"

@@ -123,7 +123,7 @@ impl Store for SqliteStore {
     }
 
     fn define(&mut self, statements: &[String], doing: &str) -> Result<()> {
-        statements.iter().try_for_each(|sql| self.run(sql, doing))
+        statements.iter().try_for_each(|sql| self.run(sql, doing)).map_err(ddl::explain_widening)
     }
 
     fn tables_named(&mut self, prefix: &str) -> Result<Vec<Name>> {

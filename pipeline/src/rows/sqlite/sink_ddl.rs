@@ -3,6 +3,7 @@
 use super::types;
 use crate::rows::schema::{Kind, Name, Table, Type, comma_separated, quote};
 use crate::rows::store::{Alteration, Feed, Field, Route, Slot};
+use crate::{Error, ErrorKind};
 
 /// Its `data_type` is its affinity, with `Int64` for one that takes only integers.
 pub(super) fn slot(name: String, declared: String, not_null: bool, is_rowid: bool) -> Slot {
@@ -77,4 +78,30 @@ pub(super) fn alteration(target: &Name, alteration: &Alteration) -> Vec<String> 
     ];
     statements.extend(to.required.then(|| alter(format!("ALTER COLUMN {name} SET NOT NULL"))));
     statements
+}
+
+/// An [`alteration`] widens a column by dropping it, which SQLite refuses while anything depends on that.
+pub(super) fn explain_widening(error: Error) -> Error {
+    if !["cannot drop", "after drop column"].iter().any(|phrase| error.cause.contains(phrase)) {
+        return error;
+    }
+    let remedy = "the column must become TEXT, which SQLite cannot do to one that a key, an index or a view uses; \
+                  drop that index or view, or rebuild the table with the column as TEXT";
+    Error::new(ErrorKind::Config, error.cause, remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::error::Explain;
+    use super::*;
+
+    #[test]
+    fn a_column_that_cannot_be_widened_is_no_fault_of_the_disk() {
+        let db = rusqlite::Connection::open_in_memory().unwrap();
+        db.execute_batch("CREATE TABLE t(a PRIMARY KEY, b, c); CREATE INDEX i ON t(b)").unwrap();
+        for column in ["a", "b"] {
+            let refused = db.execute_batch(&format!("ALTER TABLE t DROP COLUMN {column}")).explain(String::new);
+            assert!(explain_widening(refused.unwrap_err()).remedy.contains("rebuild the table"));
+        }
+    }
 }

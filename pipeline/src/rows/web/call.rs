@@ -88,10 +88,15 @@ impl Call {
     }
 
     /// All of it that may hold a parameter.
-    pub(super) fn templates(&self) -> Toml {
+    fn templates(&self) -> Toml {
         let tables = [&self.query, &self.headers].into_iter().chain(&self.form).cloned().map(Toml::Table);
         let texts = [&self.path].into_iter().chain(&self.envelope).cloned().map(Toml::String);
         Toml::Array(tables.chain(texts).chain(self.body.clone()).collect())
+    }
+
+    /// Of the templates. It is stored, so it rests on their values and not on how a library prints them.
+    pub(super) fn hash(&self) -> blake3::Hash {
+        hash_of(&self.templates())
     }
 
     pub(super) fn constants(&self) -> Vec<String> {
@@ -163,4 +168,36 @@ fn encoded(entries: &Table, args: Args<'_>) -> Result<String> {
         }
     }
     Ok(pairs.join("&"))
+}
+
+fn hash_of(value: &Toml) -> blake3::Hash {
+    let (kind, bytes): (u8, Vec<u8>) = match value {
+        Toml::String(text) => (0, text.as_bytes().into()),
+        Toml::Integer(number) => (1, number.to_be_bytes().into()),
+        Toml::Float(number) => (2, number.to_be_bytes().into()),
+        Toml::Boolean(flag) => (3, vec![u8::from(*flag)]),
+        // As the service gets it.
+        Toml::Datetime(time) => (4, time.to_string().into()),
+        Toml::Array(items) => (5, items.iter().flat_map(|item| *hash_of(item).as_bytes()).collect()),
+        Toml::Table(table) => {
+            let entry = |(key, item): (&String, _)| [blake3::hash(key.as_bytes()), hash_of(item)].map(<[u8; 32]>::from);
+            let mut entries: Vec<_> = table.iter().map(entry).collect();
+            entries.sort_unstable();
+            (6, entries.concat().concat())
+        }
+    };
+    blake3::Hasher::new().update(&[kind]).update(&bytes).finalize()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hash_follows_values_and_not_their_spelling() {
+        let hash = |text: &str| hash_of(&Toml::Table(text.parse().unwrap()));
+        assert_eq!(hash("a = 16\nb = ['x']"), hash("b = [\"x\"]\na = 0x10"));
+        assert_ne!(hash("a = 1\nb = 2"), hash("a = 2\nb = 1"));
+        assert_eq!(hash_of(&Toml::Integer(258)), blake3::hash(&[1, 0, 0, 0, 0, 0, 0, 1, 2]));
+    }
 }

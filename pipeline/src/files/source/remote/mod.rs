@@ -92,7 +92,9 @@ impl Site for Remote {
             for line in lines {
                 match self.client.delete_if_unchanged(&line.name, &line.stamp) {
                     // Whatever has the name now is new, even should it look the same.
-                    Ok(_) | Err(Failure::Absent(_)) => ledger.remove(line.number)?,
+                    Ok(()) => ledger.remove(line.number)?,
+                    // Its share may be unmounted, and it must not count as new when that is back.
+                    Err(Failure::Absent(_)) => ledger.spare(line.number)?,
                     Err(Failure::Refused(error)) => remarks.missed(error),
                     Err(Failure::Unreachable(error)) => {
                         lost = Some(error);

@@ -15,7 +15,7 @@ use crate::rows::pattern::Namespace;
 use crate::rows::schema::{Kind, Name, Table, Type, comma_separated, quote};
 use crate::rows::store::{Alteration, Dialect, EachRow, Index, Link, Parcel, ROW, Route, Slot, Store, Verdict};
 use crate::rows::value::Value;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, hash};
 
 /// The server cuts longer names short, with only a notice.
 const MAX_NAME_BYTES: usize = 63;
@@ -324,5 +324,5 @@ fn rounds_unpredictably(slot: &Slot) -> bool {
 }
 
 fn take_lock(name: &str) -> String {
-    format!("SELECT pg_advisory_xact_lock(x'{}'::int8)", &blake3::hash(name.as_bytes()).to_hex()[..16])
+    format!("SELECT pg_advisory_xact_lock(x'{}'::int8)", hash::hex(name.as_bytes(), 16))
 }

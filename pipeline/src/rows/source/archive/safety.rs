@@ -4,11 +4,11 @@ use super::lineage::{Holder, Lineage, Member};
 use super::proposal::propose;
 use super::roster::{Roster, fold, label, refuse};
 use crate::rows::config::SourceConfig;
-use crate::rows::editor::{Editor, Fabric, ForeignKey, Index};
+use crate::rows::editor::{Editor, Fabric, ForeignKey};
 use crate::rows::pattern::Namespace;
 use crate::rows::reader::Syntax;
 use crate::rows::schema::{Kind, Name, comma_separated};
-use crate::rows::store::Link;
+use crate::rows::store::{Index, Link};
 use crate::{ErrorKind, Result};
 
 /// Plans the families of one job against the database's foreign keys.

@@ -108,7 +108,7 @@ impl WebRows {
         let before = place.mark.as_ref().filter(|_| !reloads && self.config.gauge.is_some());
         let mut stock = Stock::new(&self.config, &self.state)?;
         let known = self.table()?;
-        let request = blake3::hash(self.config.call.templates().to_string().as_bytes());
+        let request = self.config.call.hash();
         let is_edited = before.map_or(Ok(false), |mark| self.ledger.asked_otherwise(mark.pass, request.as_bytes()))?;
         // The new request may give older rows. To append them would double those that were sent before the last pass.
         let rewound = before.filter(|_| is_edited && !self.usage.appends).map(Mark::rewound);
