@@ -19,7 +19,11 @@ on!(
 
 on!(
     [ftp_disk = Ftp, sftp_disk = Sftp],
-    [a_server_that_comes_back_with_less_loses_nothing, a_source_keeps_to_its_folder]
+    [
+        a_server_that_comes_back_with_less_loses_nothing,
+        a_source_keeps_to_its_folder,
+        a_file_that_was_out_of_sight_at_its_deleting_is_not_sent_again,
+    ]
 );
 
 fn a_download_goes_on_where_it_was_cut(place: &Place) {
@@ -188,4 +192,14 @@ fn a_source_keeps_to_its_folder(place: &Place) {
     assert_eq!(rig.run(), NOTHING);
     let waits = |remark: &Remark| matches!(remark, Remark::LookAgain(wait) if wait.as_secs() > 500);
     assert!(rig.remarks.iter().any(waits), "{:?}", rig.remarks);
+}
+
+fn a_file_that_was_out_of_sight_at_its_deleting_is_not_sent_again(place: &Place) {
+    place.put("out/a", "one");
+    let mut rig = Rig::reading(place, "after_send = 'delete'");
+    assert_eq!(rig.deliver(&mut *rig.started(Pass::Next), usize::MAX).unwrap(), ["a"]);
+    std::fs::rename(place.path("out/a"), place.path("away")).unwrap();
+    rig.source().confirm(&rig.cursor).unwrap();
+    std::fs::rename(place.path("away"), place.path("out/a")).unwrap();
+    assert_eq!(rig.run(), NOTHING);
 }
