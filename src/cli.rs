@@ -6,13 +6,15 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use ferry_node::config::{Options, Target};
 use ferry_node::lookup::Choice;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 /// Moves files and database rows between network segments that cannot reach each other.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 1 the work failed, 2 wrong usage or configuration.")]
 pub(crate) struct Cli {
     /// The node's folder, which holds node.toml, routes.toml, jobs/, the key and data/
-    #[arg(short = 'C', value_name = "DIR", default_value = ".")]
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
     pub(crate) folder: PathBuf,
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -172,6 +174,17 @@ pub(crate) enum Command {
     },
 }
 
+impl Command {
+    pub(crate) fn makes_the_nodes_files(&self) -> bool {
+        match self {
+            Self::Init { .. } | Self::Node => true,
+            #[cfg(feature = "monitor")]
+            Self::User { .. } | Self::Token { .. } => true,
+            _ => false,
+        }
+    }
+}
+
 #[derive(Subcommand)]
 pub(crate) enum KeyAction {
     /// Make a new key; the node changes to it when routes.toml does
@@ -204,6 +217,11 @@ impl From<Params> for Options {
 fn share(text: &str) -> Result<(u32, u32), &'static str> {
     let share = text.split_once('/').and_then(|(which, of)| which.parse().ok().zip(of.parse().ok()));
     share.filter(|(which, of)| (1..=*of).contains(which)).ok_or("write which share of how many, from 1, like 2/4")
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let time = text.parse().or_else(|_| TimeZone::system().to_timestamp(text.parse()?));
+    time.map_err(|_| "write a time like 2027-01-05, \"2027-01-05 08:00\" or 2027-01-05T08:00:00Z")
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -294,9 +312,9 @@ pub(crate) struct HistoryArgs {
     /// Only this job's deliveries
     #[arg(long)]
     pub(crate) job: Option<String>,
-    /// Only deliveries from this local date or time on, like 2027-01-05 or "2027-01-05 08:00"
-    #[arg(long, value_name = "TIME")]
-    pub(crate) since: Option<jiff::civil::DateTime>,
+    /// Only deliveries from this time on, like 2027-01-05 or "2027-01-05 08:00"; local unless it ends in Z or an offset
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub(crate) since: Option<Timestamp>,
     /// In place of deliveries: the rows that each run of an archive has read, written, deleted, kept and rejected
     #[arg(long)]
     pub(crate) accounts: bool,

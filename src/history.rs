@@ -7,7 +7,6 @@ use bytesize::ByteSize;
 use ferry_node::Folder;
 use ferry_node::history::{Delivery, Filter, History, RunAccount};
 use ferry_node::report::{Run, count, printable};
-use jiff::tz::TimeZone;
 
 use crate::cli::HistoryArgs;
 use crate::progress::account;
@@ -21,7 +20,6 @@ const ACCOUNT_HEADER: [&str; 10] =
 type Each<'a, T> = &'a mut dyn FnMut(T) -> io::Result<()>;
 
 pub(crate) fn show(folder: &Folder, HistoryArgs { job, since, accounts, json, csv }: HistoryArgs) -> Result<()> {
-    let since = since.map(|since| TimeZone::system().to_timestamp(since)).transpose()?;
     let (history, filter) = (History::read(folder)?, Filter { job, since });
     let deliveries = |each: Each<'_, Delivery>| {
         history.iter().try_for_each(|history| history.deliveries(&filter, |delivery| anyhow::Ok(each(delivery)?)))

@@ -47,6 +47,9 @@ fn main() -> ExitCode {
 
 fn run(Cli { folder, command }: Cli) -> Result<()> {
     let folder = Folder::new(&folder)?;
+    if command.makes_the_nodes_files() {
+        folder.check_owner()?;
+    }
     match command {
         #[cfg(feature = "monitor")]
         Command::Demo { once, cluster, port } => demo::run(once, cluster, port),

@@ -39,6 +39,8 @@ pub(crate) fn check(folder: &Folder, offline: bool, report: &mut Report) {
                 _ => Finding::Fine(format!("the page is at {}", config.url())),
             };
             report.findings.push(("monitor".into(), finding));
+            let remedy = "free that address, or change `listen` under [monitor]";
+            report.try_listening("monitor", &config.listen.to_string(), remedy);
             let callers = if config.listen.ip().is_loopback() { "this machine" } else { "browsers" };
             report.openings.push(format!("in:  TCP to {} from {callers} (the monitor)", config.listen));
         }

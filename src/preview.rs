@@ -10,7 +10,7 @@ use ferry_node::{Error, Folder};
 use ferry_pipeline::rows::Outlook;
 
 use crate::cli::PreviewArgs;
-use crate::terminal::{complain, say, section};
+use crate::terminal::{complain, say, section, warn_of};
 
 const CELL_WIDTH: usize = 64;
 
@@ -31,36 +31,31 @@ pub(crate) fn show(folder: &Folder, PreviewArgs { job, rows, params }: PreviewAr
         section(heading, tables.into_iter().map(|(table, rows)| vec![table, count(rows, "row")]))?;
     }
 
-    let (outlooks, warnings) = outlooks(folder, &job, options)?;
-    warnings.iter().for_each(|warning| complain("warning", warning));
-    for (to, Outlook { ddl, warnings, faults }) in outlooks {
-        say!("\n-- {to} {}", if ddl.is_empty() { "needs no DDL" } else { "needs this DDL" })?;
-        for statement in ddl {
-            say!("{};", statement.trim_end_matches(';').lines().map(printable).collect::<Vec<_>>().join("\n"))?;
+    for reply in appraise(folder, &job, options)? {
+        match reply {
+            Reply::Outlook { to, outlook } => show_outlook(&to, outlook)?,
+            Reply::Barred { to, cause } => complain("warning", format_args!("{to} would refuse it: {cause}")),
+            other => warn_of(&other),
         }
-        warnings.iter().chain(&faults).for_each(|warning| complain("warning", format_args!("{to}: {warning}")));
     }
     Ok(())
 }
 
-pub(crate) type Outlooks = Vec<(Target, Outlook)>;
-
-/// What the job's targets would make of it, and why any of them could not be asked.
-pub(crate) fn outlooks(folder: &Folder, job: &str, options: Options) -> Result<(Outlooks, Vec<String>)> {
-    let (mut outlooks, mut warnings) = (Vec::new(), Vec::new());
-    match Client::ask(folder, &Request::Appraise { job: job.to_owned(), options }) {
-        Err(Error::NotRunning(_)) => {
-            warnings.push("start the node to learn the target's DDL and what its types can hold".into())
-        }
-        replies => {
-            for reply in replies? {
-                match reply? {
-                    Reply::Outlook { to, outlook } => outlooks.push((to, outlook)),
-                    Reply::Warning(warning) => warnings.push(warning),
-                    _ => {}
-                }
-            }
-        }
+fn show_outlook(to: &Target, Outlook { ddl, warnings, faults }: Outlook) -> Result<()> {
+    say!("\n-- {to} {}", if ddl.is_empty() { "needs no DDL" } else { "needs this DDL" })?;
+    for statement in ddl {
+        say!("{};", statement.trim_end_matches(';').lines().map(printable).collect::<Vec<_>>().join("\n"))?;
     }
-    Ok((outlooks, warnings))
+    warnings.iter().chain(&faults).for_each(|warning| complain("warning", format_args!("{to}: {warning}")));
+    Ok(())
+}
+
+/// What the job's targets would make of it. A warning says why one could not be asked.
+pub(crate) fn appraise(folder: &Folder, job: &str, options: Options) -> Result<Vec<Reply>, Error> {
+    match Client::ask(folder, &Request::Appraise { job: job.to_owned(), options }) {
+        Err(Error::NotRunning(_)) => Ok(vec![Reply::Warning(
+            "start the node to learn whether the target takes this job, and what it needs".into(),
+        )]),
+        replies => replies?.filter(|reply| !matches!(reply, Ok(Reply::Waiting(_)))).collect(),
+    }
 }

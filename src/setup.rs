@@ -3,14 +3,13 @@
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use ferry_node::config::Options;
+use ferry_node::control::Reply;
 use ferry_node::report::{Status, count};
 use ferry_node::{Error, Finding, Folder, keys};
-
 use ferry_pipeline::ErrorKind;
 use ferry_pipeline::rows::Outlook;
 
-use crate::preview::outlooks;
-use crate::status;
+use crate::preview::appraise;
 use crate::terminal::{complain, say, section};
 
 pub(crate) fn init(folder: &Folder, name: &str) -> Result<()> {
@@ -35,40 +34,58 @@ pub(crate) fn rotate(folder: &Folder) -> Result<()> {
 pub(crate) fn check(folder: &Folder, offline: bool) -> Result<()> {
     let mut report = ferry_node::check::check(folder, offline);
     crate::monitor::check(folder, offline, &mut report);
-    for job in &report.row_jobs {
-        let (outlooks, warnings) = outlooks(folder, job, Options::default())?;
-        report.findings.extend(warnings.into_iter().map(|warning| (format!("job {job}"), Finding::Warning(warning))));
-        for (to, Outlook { warnings, faults, .. }) in outlooks {
-            let fine = faults.is_empty().then(|| Finding::Fine("takes the job's tables".into()));
-            let faults = faults
-                .into_iter()
-                .map(|fault| Finding::Fault(ferry_pipeline::Error::new(ErrorKind::Config, fault, "")));
-            let findings = fine.into_iter().chain(warnings.into_iter().map(Finding::Warning)).chain(faults);
-            report.findings.extend(findings.map(|finding| (format!("job {job} → {to}"), finding)));
-        }
-    }
-    if !offline && let Ok(status) = status::fetch(folder) {
-        report.findings.extend(one_way_findings(&status));
-    }
-    let rows = report.findings.iter().map(|(subject, finding)| {
-        let (verdict, text) = match finding {
-            Finding::Fine(text) => ("ok", text.clone()),
-            Finding::Warning(text) => ("warning", text.clone()),
-            Finding::Fault(error) => ("FAILED", error.to_string()),
-        };
-        vec![verdict.to_owned(), subject.clone(), text]
-    });
-    section("Checks", rows)?;
+    report.findings.extend(report.status.iter().flat_map(one_way_findings));
+    section("Checks", report.findings.iter().map(row))?;
     section("Firewall openings", report.openings.iter().map(|opening| vec![opening.clone()]))?;
+    // Last, since other nodes may be slow to answer.
+    let of_targets: Vec<_> = report.sound_jobs.iter().flat_map(|job| target_findings(folder, job)).collect();
+    section("Targets", of_targets.iter().map(row))?;
 
     if let Some((last, others)) = report.errors.split_last() {
         others.iter().for_each(|error| complain("error", error));
         return Err(Error::from(last.clone()).into());
     }
-    match report.findings.iter().filter(|(_, finding)| matches!(finding, Finding::Fault(_))).count() {
-        0 => Ok(say!("\nThe configuration is valid.")?),
-        faults => bail!("{} failed; see above", count(faults as u64, "check")),
+    let findings = || report.findings.iter().chain(&of_targets).map(|(_, finding)| finding);
+    let faults = findings().filter(|it| matches!(it, Finding::Fault(_))).count() as u64;
+    let warnings = match findings().filter(|it| matches!(it, Finding::Warning(_))).count() as u64 {
+        0 => String::new(),
+        warnings => format!(", with {}", count(warnings, "warning")),
+    };
+    match faults {
+        0 => Ok(say!("\nThe configuration is valid{warnings}.")?),
+        _ => bail!("{} failed{warnings}; see above", count(faults, "check")),
     }
+}
+
+fn row((subject, finding): &(String, Finding)) -> Vec<String> {
+    let (verdict, text) = match finding {
+        Finding::Fine(text) => ("ok", text.clone()),
+        Finding::Warning(text) => ("warning", text.clone()),
+        Finding::Fault(error) => ("FAILED", error.to_string()),
+    };
+    vec![verdict.to_owned(), subject.clone(), text]
+}
+
+fn target_findings(folder: &Folder, job: &str) -> Vec<(String, Finding)> {
+    let fault = |cause| Finding::Fault(ferry_pipeline::Error::new(ErrorKind::Config, cause, ""));
+    let unasked = |error| vec![Reply::Warning(format!("its targets were not asked: {error}"))];
+    let mut all = Vec::new();
+    for reply in appraise(folder, job, Options::default()).unwrap_or_else(unasked) {
+        let (to, findings) = match reply {
+            Reply::Outlook { to, outlook: Outlook { warnings, faults, .. } } => {
+                let fine = faults.is_empty().then(|| Finding::Fine("takes the job's tables".into()));
+                let (warnings, faults) = (warnings.into_iter().map(Finding::Warning), faults.into_iter().map(fault));
+                (Some(to), fine.into_iter().chain(warnings).chain(faults).collect())
+            }
+            Reply::Admitted(to) => (Some(to), vec![Finding::Fine("allows this node".into())]),
+            Reply::Barred { to, cause } => (Some(to), vec![fault(cause)]),
+            Reply::Warning(warning) => (None, vec![Finding::Warning(warning)]),
+            _ => continue,
+        };
+        let subject = to.map_or_else(|| format!("job {job}"), |to| format!("job {job} → {to}"));
+        all.extend(findings.into_iter().map(|finding| (subject.clone(), finding)));
+    }
+    all
 }
 
 /// What only the running node knows. A gap is no fault of the configuration.

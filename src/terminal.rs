@@ -7,14 +7,19 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use ferry_node::control::Reply;
 use ferry_node::report::printable;
 
-/// As `println!`, but a closed pipe is an error and not a panic.
+/// As `println!`, but with an error in place of a panic.
 macro_rules! say {
     ($($line:tt)*) => {{
         use std::io::Write;
-        writeln!(std::io::stdout(), $($line)*)
+        $crate::terminal::forgive_closed_pipe(writeln!(std::io::stdout(), $($line)*))
     }};
 }
 pub(crate) use say;
+
+/// The work goes on unread, so that `ferry verify | head` still exits with its verdict.
+pub(crate) fn forgive_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
 
 /// One line on standard error, such as "warning: …".
 pub(crate) fn complain(label: &str, message: impl Display) {

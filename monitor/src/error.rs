@@ -7,7 +7,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use ferry_platform::remedy;
 use ferry_protocol::monitor::Problem;
+use rusqlite::ErrorCode;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -58,10 +60,7 @@ impl Error {
     }
 
     pub(crate) fn io(path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        move |cause| {
-            let cause = format!("cannot use {}: {cause}", path.display());
-            Self::internal(cause, "check that it exists, its permissions, and the disk")
-        }
+        move |cause| Self::internal(format!("cannot use {}: {cause}", path.display()), remedy::for_own_file(&cause))
     }
 
     /// Whether the remedy lies in the request or the configuration, rather than in the work.
@@ -85,7 +84,11 @@ impl std::error::Error for Error {}
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
-        Self::internal(format!("cannot use the monitor's database: {cause}"), "check the disk that holds data/monitor/")
+        let remedy = match cause.sqlite_error_code() {
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => remedy::OWNERSHIP,
+            _ => "check the disk that holds data/monitor/",
+        };
+        Self::internal(format!("cannot use the monitor's database: {cause}"), remedy)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A file's version is the number of migrations that it has had. One that was released is never edited: add another.
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 use crate::{Error, Folder, Result};
 
@@ -42,7 +42,16 @@ impl Database {
     }
 
     pub(crate) fn unusable(&self, error: rusqlite::Error) -> Error {
-        Error::Failed(format!("cannot use data/{}: {error}; check the disk that holds data/", self.name))
+        Error::Failed(format!("cannot use data/{}: {error}; {}", self.name, remedy(&error)))
+    }
+}
+
+pub(crate) fn remedy(error: &rusqlite::Error) -> &'static str {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+            ferry_platform::remedy::OWNERSHIP
+        }
+        _ => "check the disk that holds data/",
     }
 }
 

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ferry_platform::remedy;
+
 use crate::config::ConfigError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -20,13 +22,15 @@ pub enum Error {
     Failed(String),
     #[error("no node is running in {0}; start it with `ferry -C {0} node`")]
     NotRunning(PathBuf),
+    #[error("{0} is not a node's folder, as it has no node.toml; name one with `-C DIR`")]
+    NoNode(PathBuf),
     #[error("a node is already running in {0}; stop it first")]
     AlreadyRunning(PathBuf),
     #[error("the node stopped; it takes up the work again when it is back")]
     Interrupted,
-    #[error("cannot use {path}: {cause}; check that it exists, its permissions, and the disk")]
+    #[error("cannot use {path}: {cause}; {}", remedy::for_own_file(cause))]
     Io { path: PathBuf, cause: io::Error },
-    #[error("cannot use the node's history: {0}; check the disk that holds data/")]
+    #[error("cannot use the node's history: {0}; {remedy}", remedy = crate::database::remedy(.0))]
     History(#[from] rusqlite::Error),
     #[error(transparent)]
     Transport(#[from] ferry_transport::Error),

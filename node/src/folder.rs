@@ -19,6 +19,21 @@ impl Folder {
         &self.0
     }
 
+    /// Refuses root in another user's folder, where the files that it makes would lock that user's node out.
+    pub fn check_owner(&self) -> Result<()> {
+        let Some((owner, command)) = self.rightful_user() else { return Ok(()) };
+        let cause =
+            format!("{} belongs to {owner}, who could not use the files that root makes there", self.0.display());
+        Err(Error::Usage(format!("{cause}; run `{command} ...`")))
+    }
+
+    /// For root in another user's folder: that user, and how to run Ferry as them.
+    pub(crate) fn rightful_user(&self) -> Option<(String, String)> {
+        let owner = permissions::owner_other_than_root(&self.0)?;
+        let command = format!("runuser -u {owner} -- ferry -C {}", self.0.display());
+        Some((owner, command))
+    }
+
     pub(crate) fn node_toml(&self) -> PathBuf {
         self.0.join("node.toml")
     }

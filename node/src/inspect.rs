@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use ferry_pipeline::rows::{Comparison, Flow, Repair};
 use ferry_protocol::monitor::Verification;
 use ferry_protocol::stream::Course;
+use ferry_protocol::wire::Reason;
 use tokio::sync::{mpsc, watch};
 
-use crate::config::{Job, Options};
+use crate::config::{Job, Options, Target};
 use crate::control::Reply;
 use crate::daemon::Node;
 use crate::oversight::{Oversight, verification};
 use crate::report::{Run, State};
-use crate::talk::{Conversation, as_pipeline_error};
-use crate::{Error, NOT_A_DATABASE, Result};
+use crate::talk::{Conversation, Response, as_pipeline_error};
+use crate::{Error, Result};
 
 const GLANCE: Duration = Duration::from_millis(20);
 /// Nothing shows whether anybody is at the other end of a folder.
@@ -51,27 +52,47 @@ impl<'a> Inspection<'a> {
         Ok(Self { node, name, job: job.for_run_now(&options), options, listen: Box::new(listen) })
     }
 
-    /// Does not wait for a target that is unreachable.
+    /// Does not wait for a target that is unreachable or silent.
     pub(crate) fn appraise(&self) -> Result<()> {
         for to in self.job.to.iter() {
-            let (course, began) = (self.node.harbour.transport.course(&to.node), Instant::now());
-            if course == Course::OneWay {
-                self.say(Reply::Warning(format!("{to} was not asked what it needs: the path there is one-way")))?;
-                continue;
-            }
-            let give_up = |obstacle: Option<String>| {
-                let is_late = course == Course::Delayed && began.elapsed() > FOLDER_PATIENCE;
-                let obstacle = obstacle.or_else(|| is_late.then(|| "no answer has come through the folder yet".into()));
-                obstacle.map_or_else(|| self.wait(None), |it| Err(Error::Failed(it)))
-            };
-            let mut conversation = Conversation::open(&self.node.harbour, self.name, &self.job, to)?;
-            match self.flow()?.appraise(&mut |question| conversation.ask(question, &give_up)) {
-                Ok(outlook) => self.say(Reply::Outlook { to: to.clone(), outlook })?,
-                Err(error) if error.cause.ends_with(NOT_A_DATABASE) => {}
-                Err(error) => self.say(Reply::Warning(format!("{to} was not asked what it needs: {error}")))?,
+            match (self.node.harbour.transport.course(&to.node), self.job.flow()) {
+                (Course::OneWay, Some(_)) => {
+                    self.say(Reply::Warning(format!("{to} was not asked what it needs: the path there is one-way")))?
+                }
+                // Files need nothing of their target that is worth the wait for a folder.
+                (Course::OneWay | Course::Delayed, None) => {}
+                (course, _) => self.say(self.appraise_at(to, course)?)?,
             }
         }
         Ok(())
+    }
+
+    fn appraise_at(&self, to: &Target, course: Course) -> Result<Reply> {
+        let began = Instant::now();
+        let give_up = |obstacle: Option<String>| {
+            let is_late = course == Course::Delayed && began.elapsed() > FOLDER_PATIENCE;
+            let obstacle = obstacle.or_else(|| is_late.then(|| "no answer has come through the folder yet".into()));
+            obstacle.map_or_else(|| self.wait(None), |it| Err(Error::Failed(it)))
+        };
+        let (mut conversation, mut heard) = (Conversation::open(&self.node.harbour, self.name, &self.job, to)?, None);
+        let mut ask = |question| {
+            let response = conversation.exchange(question, &give_up).inspect(|it| heard = Some(it.clone()));
+            response.and_then(|it| it.into_content(to)).map_err(as_pipeline_error)
+        };
+        let outlook = match self.job.flow() {
+            Some(flow) => flow.appraise(&mut ask).map(Some),
+            // Whatever an inbox makes of an empty question, it has let this node in.
+            None => ask(Vec::new()).map(|_| None),
+        };
+        Ok(match (outlook, heard) {
+            (Ok(Some(outlook)), _) => Reply::Outlook { to: to.clone(), outlook },
+            (_, Some(Response::Refused(refusal))) if is_definite(refusal.reason) => {
+                Reply::Barred { to: to.clone(), cause: refusal.to_string() }
+            }
+            (Ok(None), _) | (_, Some(Response::NotADatabase)) => Reply::Admitted(to.clone()),
+            (_, Some(Response::Answered(_))) if self.job.flow().is_none() => Reply::Admitted(to.clone()),
+            (Err(error), _) => Reply::Warning(format!("{to} was not asked what it needs: {error}")),
+        })
     }
 
     pub(crate) fn verify(&self, repair: bool) -> Result<()> {
@@ -186,4 +207,9 @@ impl<'a> Inspection<'a> {
     fn say(&self, reply: Reply) -> Result<()> {
         (self.listen)(reply)
     }
+}
+
+/// Whether a refusal lasts until somebody changes the configuration.
+fn is_definite(reason: Reason) -> bool {
+    matches!(reason, Reason::UNKNOWN_INBOX | Reason::NOT_ALLOWED | Reason::CIPHER)
 }

@@ -3,7 +3,7 @@
 use ferry_pipeline::rows::Input;
 pub use ferry_pipeline::rows::Stage;
 
-use crate::config::{Options, Snapshot, suggest};
+use crate::config::{Options, Snapshot, no_such_job};
 use crate::{Error, Folder, Result};
 
 pub struct Preview {
@@ -23,7 +23,7 @@ pub fn preview(folder: &Folder, name: &str, options: &Options, rows: usize) -> R
     let snapshot = Snapshot::take(folder);
     let setup = snapshot.setup(folder)?;
     let jobs = snapshot.jobs(folder, &setup)?;
-    let unknown = || format!("there is no jobs/{name}.toml; {}", suggest(name, jobs.keys().map(String::as_str)));
+    let unknown = || no_such_job(name, jobs.keys().map(String::as_str));
     let job = jobs.get(name).ok_or_else(|| Error::Usage(unknown()))?.clone()?;
     job.check_options(options).map_err(Error::Usage)?;
     let job = job.for_run_now(options);

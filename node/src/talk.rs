@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use ferry_pipeline::ErrorKind;
+use ferry_protocol::wire::Refusal;
 use ferry_transport::{Outgoing, Transport};
 use parking_lot::Mutex;
 
@@ -17,8 +18,28 @@ use crate::{Error, Result};
 
 const GLANCE: Duration = Duration::from_millis(200);
 
-/// An answer's bytes, or why the inbox gave none.
+/// An answer's bytes, or why the inbox gave none. They are empty if its kind has no answers.
 pub(crate) type Answer = std::result::Result<Vec<u8>, String>;
+
+/// What came back for a question.
+#[derive(Clone)]
+pub(crate) enum Response {
+    Answered(Answer),
+    NotADatabase,
+    /// The question did not get as far as the inbox.
+    Refused(Refusal),
+}
+
+impl Response {
+    pub(crate) fn into_content(self, from: &Target) -> Result<Vec<u8>> {
+        Err(Error::Failed(match self {
+            Self::Answered(Ok(content)) => return Ok(content),
+            Self::Answered(Err(cause)) => format!("{from}: {cause}"),
+            Self::NotADatabase => format!("{from}: it is not a database, so its tables cannot be read back"),
+            Self::Refused(refusal) => format!("{from} refused it: {refusal}"),
+        }))
+    }
+}
 
 /// Takes answers, each with its question's number.
 type Asker = mpsc::Sender<(u64, Answer)>;
@@ -109,18 +130,24 @@ impl<'a> Conversation<'a> {
         content: Vec<u8>,
         keep_waiting: &dyn Fn(Option<String>) -> Result<()>,
     ) -> ferry_pipeline::Result<Vec<u8>> {
-        self.exchange(content, keep_waiting).map_err(as_pipeline_error)
+        self.exchange(content, keep_waiting).and_then(|it| it.into_content(&self.to)).map_err(as_pipeline_error)
     }
 
-    fn exchange(&mut self, content: Vec<u8>, keep_waiting: &dyn Fn(Option<String>) -> Result<()>) -> Result<Vec<u8>> {
+    /// As [`Self::ask`], for one who must tell the failures apart.
+    pub(crate) fn exchange(
+        &mut self,
+        content: Vec<u8>,
+        keep_waiting: &dyn Fn(Option<String>) -> Result<()>,
+    ) -> Result<Response> {
         self.asked += 1;
         self.line.say(&Message::Question { number: self.asked, content })?;
-        let (to, node) = (&self.to, &self.to.node);
+        let node = &self.to.node;
         let restarted = || Error::Failed(format!("{node} restarted before it answered; try again"));
         loop {
             match self.answers.recv_timeout(GLANCE) {
                 Ok((number, answer)) if number == self.asked => {
-                    return answer.map_err(|cause| Error::Failed(format!("{to}: {cause}")));
+                    let is_empty = answer.as_ref().is_ok_and(Vec::is_empty);
+                    return Ok(if is_empty { Response::NotADatabase } else { Response::Answered(answer) });
                 }
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(restarted()),
@@ -128,7 +155,7 @@ impl<'a> Conversation<'a> {
             let standing = self.line.0.standing();
             match (standing.breach, standing.refusal) {
                 (Some(_), _) => return Err(restarted()),
-                (_, Some(refusal)) => return Err(Error::Failed(format!("{to} refused it: {refusal}"))),
+                (_, Some(refusal)) => return Ok(Response::Refused(refusal)),
                 _ => keep_waiting(self.harbour.transport.obstacle(node))?,
             }
         }

@@ -9,6 +9,7 @@ pub mod below;
 pub mod disk;
 pub mod permissions;
 pub mod process;
+pub mod remedy;
 pub mod socket;
 
 use std::ffi::OsStr;

@@ -45,3 +45,15 @@ pub fn is_private(file: &Metadata) -> bool {
 pub fn give_to_owner_of(other: &Metadata, file: &File) -> io::Result<()> {
     std::os::unix::fs::fchown(file, Some(other.uid()), None)
 }
+
+/// If this process is root's and `path` is another user's: that user, as a shell's command line can name them.
+pub fn owner_other_than_root(path: &Path) -> Option<String> {
+    let owner = path.metadata().ok()?.uid();
+    if owner == 0 || !rustix::process::geteuid().is_root() {
+        return None;
+    }
+    let (users, id) = (std::fs::read_to_string("/etc/passwd").unwrap_or_default(), owner.to_string());
+    let name = users.lines().find(|line| line.split(':').nth(2) == Some(&id)).and_then(|line| line.split(':').next());
+    // A user from a directory service is not in that file.
+    Some(name.map_or_else(|| format!("$(id -nu {id})"), str::to_owned))
+}

@@ -95,7 +95,7 @@ fn start_nats(network: &mut Network) -> Result<String> {
 fn await_cluster(network: &Network, what: &str, holds: impl Fn(&Cluster) -> bool) -> Result<Cluster> {
     let (folder, began) = (network.folder(WORKERS[0])?, Instant::now());
     loop {
-        let cluster = crate::status::fetch(&folder)?.cluster.unwrap_or_default();
+        let cluster = ferry_node::control::Client::status(&folder)?.cluster.unwrap_or_default();
         if holds(&cluster) {
             return Ok(cluster);
         }

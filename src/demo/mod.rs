@@ -117,7 +117,7 @@ fn prove(network: &Network) -> Result<()> {
     let [plant, hq] = ["plant", "hq"].map(|name| network.path(name));
     proof::folders(&plant.join("reports"), &hq.join("reports"))?;
     proof::databases(&plant.join("erp.db"), &hq.join("warehouse.db"))?;
-    let relayed = crate::status::fetch(&network.folder("dmz")?)?.transport.links;
+    let relayed = ferry_node::control::Client::status(&network.folder("dmz")?)?.transport.links;
     let relayed = relayed.iter().filter(|link| link.neighbour == "hq").map(|link| link.sent).sum();
     say!(
         "\n{} The dmz relayed {} of sealed packets.",

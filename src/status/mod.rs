@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use ferry_node::control::{Client, Reply, Request};
+use ferry_node::Folder;
+use ferry_node::control::Client;
 use ferry_node::report::{
     Arrival, Cluster, Direction, Gap, JobStatus, LinkStatus, Queue, Run, Status, TableProgress, Unconfirmed, count,
     describe,
 };
-use ferry_node::{Error, Folder};
 
 pub(crate) use cluster::show as show_cluster;
 
@@ -21,15 +21,8 @@ use crate::terminal::{local, say, section};
 const TABLES_SHOWN: usize = 8;
 const UNCONFIRMED_SHOWN: usize = 20;
 
-pub(crate) fn fetch(folder: &Folder) -> Result<Status> {
-    match Client::ask(folder, &Request::Status)?.next().transpose()? {
-        Some(Reply::Status(status)) => Ok(*status),
-        _ => Err(Error::Interrupted.into()),
-    }
-}
-
 pub(crate) fn show(folder: &Folder, json: bool) -> Result<()> {
-    let status = fetch(folder)?;
+    let status = Client::status(folder)?;
     if json {
         return Ok(say!("{}", serde_json::to_string_pretty(&status)?)?);
     }
@@ -43,6 +36,7 @@ pub(crate) fn show(folder: &Folder, json: bool) -> Result<()> {
 
     section("Edits that are not in force", status.config_errors.iter().map(|error| vec![error.clone()]))?;
     section("Links", transport.links.iter().flat_map(|it| link(it, &transport.routes_hash)))?;
+    section("Turned away in the last minute", transport.refused.iter().map(|it| vec![it.clone()]))?;
     section("Queues", transport.queues.iter().map(|it| queue(it, node)))?;
     section("Missing or refused on one-way paths", status.gaps.iter().flat_map(gap))?;
     section(
@@ -124,10 +118,13 @@ fn job(job: &JobStatus, cluster: Option<&Cluster>) -> Vec<Vec<String>> {
         _ if job.lag.is_some() && job.problem.is_none() => "streaming",
         _ if !job.runs.is_empty() => "running",
         _ if is_elsewhere => "running in the cluster",
+        _ if job.lag.is_some() => "stalled",
         (.., true) => "watching",
         _ => "idle",
     };
     let lag = job.lag.map(|seconds| format!("lag {}", humantime::format_duration(Duration::from_secs(seconds))));
+    // A job that has never read its source counts from the node's start.
+    let lag = lag.map(|lag| if state == "stalled" { lag + " or more" } else { lag });
     let retained = job.retained_log.map(|bytes| format!("{} of log kept at the source", ByteSize(bytes)));
     let parts = [state.to_owned()].into_iter().chain(times).chain(lag).chain(retained);
     let mut rows = vec![row(parts.collect::<Vec<_>>().join(", "))];

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ferry_platform::remedy;
 use ferry_protocol::stream::MessageTooLarge;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -12,7 +13,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("the disk that holds {} is full; free some space there", path.display())]
     DiskFull { path: PathBuf },
-    #[error("cannot use {}: {cause}; check the disk and the folder's permissions", path.display())]
+    #[error("cannot use {}: {cause}; {}", path.display(), remedy::for_own_file(cause))]
     Disk { path: PathBuf, cause: io::Error },
     #[error("{} was written by a later version of Ferry; upgrade this node again", path.display())]
     NewerFormat { path: PathBuf },

@@ -1,6 +1,7 @@
 //! A snapshot of a node's links and queues.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use ferry_protocol::NodeId;
 use ferry_protocol::monitor::{Direction, Queue};
@@ -8,6 +9,10 @@ use ferry_protocol::wire::Lane;
 use serde::{Deserialize, Serialize};
 
 use crate::hub::Hub;
+
+/// Long enough for three probes.
+const SILENCE: Duration = Duration::from_secs(10);
+const REFUSALS_SHOWN: usize = 8;
 
 /// Sizes are in bytes, counting every packet as full. The spool and the queues are those of data, not of express streams.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +23,9 @@ pub struct Status {
     pub spool_capacity: u64,
     pub links: Vec<LinkStatus>,
     pub queues: Vec<Queue>,
+    /// Packets and connections that were turned away in the last minute. Their senders may not know why.
+    #[serde(default)]
+    pub refused: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +47,7 @@ pub struct LinkStatus {
 }
 
 pub(crate) fn snapshot(hub: &Hub) -> Status {
+    let refused = [&hub.refusals, &hub.strangers].map(|it| it.latest_warnings(REFUSALS_SHOWN)).concat();
     let (terms, state) = (hub.terms(), hub.lock());
     let (network, switch) = (&terms.network, &state.switch);
     let (me, packet) = (NodeId::of(&network.me), network.packet_size.bytes() as u64);
@@ -87,6 +96,7 @@ pub(crate) fn snapshot(hub: &Hub) -> Status {
         spool_capacity: state.capacity_bytes,
         links: links.collect(),
         queues: queues.into_values().filter(|queue| queue.waiting + queue.unconfirmed > 0).collect(),
+        refused,
     }
 }
 
@@ -101,7 +111,14 @@ pub(crate) fn obstacle(hub: &Hub, destination: &str) -> Option<String> {
         return Some(blockage);
     }
     if state.switch.live_path(id).is_some() {
-        return None;
+        // A node that cannot open this one's packets cannot seal a refusal for it either.
+        return state.switch.unanswered_since(id).filter(|since| since.elapsed() >= SILENCE).map(|_| {
+            format!(
+                "{destination} does not answer, although the path to it is up; see that `ferry status` there shows \
+                 routes {}, and read its log. It may also just be busy",
+                spell_hash(terms.network.routes_hash)
+            )
+        });
     }
     let down = terms.network.links.keys().filter_map(|neighbour| match state.links.get(&NodeId::of(neighbour)) {
         Some(health) if health.is_up => None,

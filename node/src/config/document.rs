@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::top_keys;
 use crate::Folder;
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -67,7 +68,7 @@ impl Document {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 "it is missing; name the node's folder with -C, or create one with `ferry init NAME`".into()
             }
-            Err(error) => format!("cannot read it: {error}; check its permissions"),
+            Err(error) => format!("cannot read it: {error}; {}", ferry_platform::remedy::for_own_file(&error)),
         };
         Err(ConfigError::new(&path, message))
     }
@@ -163,6 +164,8 @@ impl Document {
 
     fn flawed(&self, flaw: impl Into<Flaw>) -> ConfigError {
         let Flaw { span, message } = flaw.into();
+        let key = span.clone().and_then(|span| self.text.get(span));
+        let message = key.and_then(|key| top_keys::advise(&self.path, key, &message)).unwrap_or(message);
         ConfigError { line: span.map(|span| self.line_of(span)), ..self.error(message) }
     }
 

@@ -22,9 +22,11 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod top_keys;
 mod values;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use ferry_protocol::NodeId;
@@ -158,12 +160,37 @@ fn read_jobs(folder: &Folder) -> std::io::Result<BTreeMap<String, Result<Documen
     for entry in folder.jobs().exists().then(|| folder.jobs().read_dir()).transpose()?.into_iter().flatten() {
         let path = entry?.path();
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        // Editors keep their drafts under hidden names.
-        if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) && !name.starts_with('.') {
+        if is_toml(&path) && !is_hidden(&path) {
             let twin = || Err(ConfigError::new(&folder.jobs(), format!("two files name the job {name}; remove one")));
             let document = if jobs.contains_key(&name) { twin() } else { Document::read(path) };
             jobs.insert(name, document);
         }
     }
     Ok(jobs)
+}
+
+/// The names in `jobs/` that a person may take for jobs, and the node does not.
+pub(crate) fn ignored_in_jobs(folder: &Folder) -> Vec<String> {
+    let entries = folder.jobs().read_dir().into_iter().flatten().flatten();
+    let ignored = entries.filter(|entry| !is_toml(&entry.path()) && !is_hidden(&entry.path()));
+    let mut names: Vec<_> = ignored.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}
+
+pub(crate) fn no_such_job<'a>(name: &str, jobs: impl IntoIterator<Item = &'a str>) -> String {
+    let path = Path::new(name);
+    match path.file_stem().filter(|_| is_toml(path) || name.contains('/')).and_then(|stem| stem.to_str()) {
+        Some(stem) => format!("a job is named without its folder and .toml; {}", suggest(stem, jobs)),
+        None => format!("there is no jobs/{name}.toml; {}", suggest(name, jobs)),
+    }
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+}
+
+/// Editors keep their drafts under such names.
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use ferry_pipeline::connect::check_no_tilde;
 use ferry_protocol::monitor::Permission;
 use ferry_transport::Retention;
 use jiff::tz::TimeZone;
@@ -134,6 +135,7 @@ impl NodeFile {
 
 /// A folder that other nodes write into or read from, which must not reach the node's key, jobs or state.
 pub(super) fn place(document: &Document, folder: &Folder, path: &Spanned<PathBuf>) -> Result<PathBuf, ConfigError> {
+    check_no_tilde(path.get_ref()).map_err(|message| document.error_at(path, message))?;
     let place = folder.path().join(path.get_ref());
     if folder.overlaps(&place) {
         let message =

@@ -29,7 +29,7 @@ type Name = Spanned<String>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct RoutesFile {
+pub(super) struct RoutesFile {
     packet_size: Option<Spanned<Parsed<Size>>>,
     monitor: Option<Name>,
     nodes: BTreeMap<Name, NodeEntry>,

@@ -112,6 +112,13 @@ pub enum Reply {
         to: Target,
         outlook: Outlook,
     },
+    /// In place of an outlook: the target lets this node in, and has no tables to tell of.
+    Admitted(Target),
+    /// In place of an outlook: the target would refuse any run.
+    Barred {
+        to: Target,
+        cause: String,
+    },
     Compared {
         to: Target,
         tables: Vec<Verdict>,

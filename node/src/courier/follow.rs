@@ -44,7 +44,7 @@ impl Courier {
             (Some((end, breach, had)), _) => self.mend_breach(end, breach, *had),
             (None, Some((to, gap))) if gap.reason == Reason::GAP => {
                 let cause = if situation.is_in_doubt() { lost_on_the_way(&to.node) } else { gap.to_string() };
-                self.mend(&cause, Start::Reload, false)
+                self.mend_gap(&cause, None)
             }
             (None, Some((to, refusal))) => self.handle_refusal(to, refusal),
             (None, None) => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ferry_pipeline::rows::Input;
 use ferry_transport::Breach;
+use jiff::Timestamp;
 
 use super::one_way::lost_on_the_way;
 use super::place::{Place, Start};
@@ -103,28 +104,34 @@ impl Courier {
         let node = &end.to.node;
         let cause = match *breach {
             Breach::Diverged => {
-                format!("{node} has more than this node remembers sending: it was restored from a backup")
+                format!("{node} has more than this node remembers sending: this node was restored from a backup")
             }
             Breach::Closed => format!("{node} has a newer stream of this job: this node was restored from a backup"),
             Breach::Damaged(ref damage) => format!("its stream cannot go on: {damage}"),
             Breach::Gap { has } if has >= had => format!("{node} has lost what it had staged"),
             Breach::Gap { has } => {
-                let (items, since) = self.harbour.history.delivered_from(end, has)?;
+                let (items, time) = self.harbour.history.delivered_from(end, has)?;
                 let (lost, since) =
-                    (count(items, "item"), since.map(|since| format!(" since {since:.0}")).unwrap_or_default());
+                    (count(items, "item"), time.map(|time| format!(" since {time:.0}")).unwrap_or_default());
                 let cause = match self.passage.as_ref().is_some_and(|passage| passage.situation().is_presumed) {
                     true => format!("{}, and may lack the {lost} sent{since}", lost_on_the_way(node)),
                     false => {
                         format!("gap: {node} was restored from a backup, and may lack the {lost} delivered{since}")
                     }
                 };
-                return self.mend(&cause, Start::Reload, false);
+                return self.mend_gap(&cause, time);
             }
         };
         self.mend(&cause, Start::Resync, *breach == Breach::Closed)
     }
 
-    pub(super) fn mend(&mut self, cause: &str, start: Start, is_outbid: bool) -> Result<Option<Duration>> {
+    /// The destination may lack what was delivered `since` then.
+    pub(super) fn mend_gap(&mut self, cause: &str, since: Option<Timestamp>) -> Result<Option<Duration>> {
+        let since = since.map(|since| format!(" --since {since:.0}")).unwrap_or_default();
+        self.mend(&format!("{cause}; `ferry history --job {}{since}` lists them", self.name), Start::Reload, false)
+    }
+
+    fn mend(&mut self, cause: &str, start: Start, is_outbid: bool) -> Result<Option<Duration>> {
         self.reading = None;
         let Some(passage) = self.passage.as_ref().filter(|_| !Job::is_send(&self.name) || !self.errands.is_empty())
         else {
@@ -145,7 +152,7 @@ impl Courier {
                 ),
                 _ => format!("reload with `ferry run {name} --reload`"),
             };
-            let error = format!("{cause}; `ferry history --job {name}` lists them; {remedy}");
+            let error = format!("{cause}; {remedy}");
             self.complain(&error);
             self.look_at = None;
             return self.end_runs(|_| true, State::Failed, Some(error)).map(|_| None);

@@ -187,7 +187,11 @@ impl Courier {
                 Ok(message) => message,
                 Err(error) => return self.fail(reading, &error),
             };
-        let (tally, items) = reading.changes.sift(run, message, &batch, is_change);
+        let (mut tally, items) = reading.changes.sift(run, message, &batch, is_change);
+        if is_change {
+            // A run that was resumed remembers how many tables it had counted, but not which.
+            tally.tables = tally.tables.min(reading.changes.tables_seen().saturating_sub(reading.place.tally.tables));
+        }
         if let (Batch::Rows(_), Some(table), Some(errand)) = (&batch, &subject, self.errand_mut(run)) {
             // An archive has a load of each table in every chunk.
             errand.count(table, tally.rows, &if reading.shedding.is_some() { Vec::new() } else { batch.finished() });

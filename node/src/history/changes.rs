@@ -30,6 +30,9 @@ impl Changes {
             self.open = Sums::default();
         }
         let (mut tally, mut items) = (batch.tally(), batch.finished());
+        if !is_change && tally.tables > 0 {
+            self.seen.extend(items.iter().map(|item| item.name.clone()));
+        }
         for item in items.extract_if(.., |_| is_change) {
             if !self.seen.insert(item.name.clone()) {
                 tally.tables = 0;
@@ -41,6 +44,10 @@ impl Changes {
             self.whole.absorb(std::mem::take(&mut self.open));
         }
         (tally, items)
+    }
+
+    pub(crate) fn tables_seen(&self) -> u64 {
+        self.seen.len() as u64
     }
 
     /// Those of the units that have ended.

@@ -69,7 +69,7 @@ impl Porter {
         }
         self.show(|arrival| arrival.subject = Some("answering a verify, check, preview or lookup".into()));
         let answer = self.inbox(label)?.answer(&self.inboxes.folder, &self.writer(self.id, label), question);
-        Ok(answer.map_or_else(|| Err(crate::NOT_A_DATABASE.to_owned()), |it| it.map_err(|error| error.to_string())))
+        Ok(answer.unwrap_or(Ok(Vec::new())).map_err(|error| error.to_string()))
     }
 }
 

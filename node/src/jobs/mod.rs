@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use clockwork::keep_time;
 
 use crate::cluster::Cluster;
-use crate::config::{ConfigError, Job, Options, Target, Targets, refuse_bad_chains, suggest};
+use crate::config::{ConfigError, Job, Options, Target, Targets, no_such_job, refuse_bad_chains};
 use crate::courier::{Courier, Errand, Handle, Harbour, Order, Task};
 use crate::history::{Occasion, Request, Sequel};
 use crate::message::{Label, Purpose};
@@ -300,8 +300,12 @@ impl Jobs {
         self.forget_finished();
         let (answer, answered) = oneshot::channel();
         match self.entries.get(name) {
+            Some(entry) if entry.is_spent() && !self.errors.contains_key(name) => return Err(self.unknown(name)),
             Some(entry) => entry.courier.order(Order::Cancel(answer)),
-            None if Job::is_send(name) || self.errors.contains_key(name) => _ = answer.send(Ok(0)),
+            None if self.errors.contains_key(name) => _ = answer.send(Ok(0)),
+            None if Job::is_send(name) => {
+                return Err(Error::Usage(format!("{name} is not under way; `ferry status` lists the sends that are")));
+            }
             None => return Err(self.unknown(name)),
         }
         Ok(answered)
@@ -353,7 +357,7 @@ impl Jobs {
 
     fn unknown(&self, name: &str) -> Error {
         let jobs = self.entries.iter().filter(|(name, entry)| entry.job.is_some() && !Job::is_send(name));
-        Error::Usage(format!("there is no jobs/{name}.toml; {}", suggest(name, jobs.map(|(name, _)| name.as_str()))))
+        Error::Usage(no_such_job(name, jobs.map(|(name, _)| name.as_str())))
     }
 }
 
@@ -365,6 +369,12 @@ impl Entry {
         });
         let gauge = job.as_ref().and_then(|job| job.logged_source()).cloned().and_then(LogGauge::start);
         Self { job, courier, movement: None, gauge, _watcher: watcher }
+    }
+
+    /// Its file is gone, and it has left nothing behind.
+    fn is_spent(&self) -> bool {
+        let board = self.courier.board.lock();
+        self.job.is_none() && board.problem.is_none() && board.runs.iter().all(|run| run.borrow().state.is_over())
     }
 
     fn redefine(&mut self, job: Option<Arc<Job>>) {

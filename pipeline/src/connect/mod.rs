@@ -5,6 +5,7 @@
 //! an [`Inbox`] and an [`Origin`]: a [`FileFeed`], or a `rows::RowFeed` turned into an [`Input`]. `rows/kafka/connect.rs`
 //! shows all of it. A database is instead an engine of [`Database`].
 
+mod advice;
 mod local;
 mod profile;
 mod settings;
@@ -14,8 +15,9 @@ mod values;
 use std::fmt::Debug;
 use std::path::Path;
 
+pub use advice::{check_no_tilde, keys_of, suggest};
 pub use profile::{Gait, Need, Profile, Reach};
-pub use settings::{Flaw, Settings, suggest};
+pub use settings::{Flaw, Settings};
 pub(crate) use shared::Same;
 pub use shared::Shared;
 pub use values::{List, Parsed, Size, Span};

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer, ValueDeserializer};
 
+use super::advice::{A_TABLE, check_no_tilde, keys_of, likeness, reword};
 use crate::Error;
 
 /// Keys and values, with `${NAME}` filled in.
@@ -67,6 +68,15 @@ impl<'a> Settings<'a> {
     pub fn read<T: DeserializeOwned>(&self, subject: &str) -> Result<T, Flaw> {
         T::deserialize(Deserializer::from(self.table.clone())).map_err(|error| {
             let Flaw { span, message } = error.into();
+            // As with `table = "parts"`, where `tables` names them and `table` holds their settings.
+            let given = self.table.get_ref().iter().find(|(_, value)| Some(value.span()) == span);
+            let plural = given.map(|(key, _)| format!("{key}s")).filter(|it| keys_of::<T>().contains(&it.as_str()));
+            if let Some(plural) = plural.filter(|_| message.ends_with(A_TABLE)) {
+                return Flaw {
+                    span,
+                    message: format!("this key holds settings, not a name; write {plural} = [\"…\"]"),
+                };
+            }
             let is_own = self.table.get_ref().keys().any(|key| Some(key.span()) == span);
             match message.split_once("`; ").filter(|_| is_own && message.starts_with("unknown key")) {
                 Some((cause, advice)) => Flaw { span, message: format!("{cause}` in {subject}; {advice}") },
@@ -123,6 +133,7 @@ impl<'a> Settings<'a> {
 
     /// The local file or folder in `path`, which other nodes will read from or write into.
     pub(crate) fn place(&self, path: &Path) -> Result<PathBuf, Flaw> {
+        check_no_tilde(path).map_err(|message| self.refuse("path", message))?;
         let place = self.folder.join(path);
         if (self.is_private)(&place) {
             let remedy = "use a folder of its own, like \"received\"";
@@ -132,43 +143,4 @@ impl<'a> Settings<'a> {
         }
         Ok(place)
     }
-}
-
-/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into advice.
-fn reword(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match (message.split(" `").next(), quoted.next()) {
-        (Some("unknown field"), Some(key)) => format!("unknown key `{key}`; {}", suggest(key, quoted)),
-        (Some("unknown variant"), Some(value)) => format!("unknown value `{value}`; {}", suggest(value, quoted)),
-        (Some("missing field"), Some(key)) => format!("`{key}` is missing; add it"),
-        _ => without_value(message).unwrap_or_else(|| message.to_owned()),
-    }
-}
-
-/// Turns serde's "invalid type: string "x", expected a map" into words without the value, which may be a password.
-fn without_value(message: &str) -> Option<String> {
-    let (found, expected) = message.strip_prefix("invalid type: ")?.rsplit_once(", expected ")?;
-    let expected = match expected {
-        "u16" | "u32" | "u64" | "usize" => "a whole number",
-        "a boolean" => "true or false",
-        other => other,
-    };
-    Some(format!("invalid type: {}, expected {expected}", found.split(['"', '`']).next()?.trim_end()))
-}
-
-/// Names the nearest of `valid`, and the others if there are few.
-pub fn suggest<'a>(found: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let mut valid: Vec<_> = valid.into_iter().collect();
-    valid.sort_by(|a, b| likeness(found, b).total_cmp(&likeness(found, a)));
-    match &valid[..] {
-        [] => "there are none".to_owned(),
-        [nearest, others @ ..] if (1..12).contains(&others.len()) => {
-            format!("did you mean `{nearest}`? The others are {}", others.join(", "))
-        }
-        [nearest, ..] => format!("did you mean `{nearest}`?"),
-    }
-}
-
-fn likeness(one: &str, other: &str) -> f64 {
-    strsim::jaro_winkler(&one.to_lowercase(), &other.to_lowercase())
 }

@@ -67,7 +67,7 @@ pub(crate) fn cannot(action: &str, subject: impl Display, error: &io::Error) -> 
     let (kind, remedy) = match error.kind() {
         Io::StorageFull | Io::QuotaExceeded => (ErrorKind::DiskFull, "free some space there, or raise the quota"),
         Io::PermissionDenied => (ErrorKind::NotAllowed, "give the user that runs Ferry access to it"),
-        Io::ReadOnlyFilesystem => (ErrorKind::NotAllowed, "mount the file system for writing"),
+        Io::ReadOnlyFilesystem => (ErrorKind::NotAllowed, ferry_platform::remedy::READ_ONLY),
         Io::NotFound => (ErrorKind::Config, "correct the path, or mount its file system"),
         Io::NotADirectory => (ErrorKind::BadData, "move away the link or file that stands where a folder belongs"),
         Io::IsADirectory => (ErrorKind::BadData, "move away the folder that has this name"),

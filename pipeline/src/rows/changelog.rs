@@ -86,7 +86,8 @@ pub(super) trait ChangeLog: Send {
         Ok(None)
     }
 
-    /// Removes what `publish` and `establish` made, and says what that was. It must work on a server with no log.
+    /// Removes what `publish` and `establish` made, and says what that was and what it may not remove. It must work on
+    /// a server with no log.
     fn retire(&mut self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

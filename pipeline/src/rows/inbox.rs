@@ -10,6 +10,10 @@ use super::sink::{self, Gathered, Roll, TableSink};
 use super::terms::Terms;
 use crate::{Finding, Item, Result, Sink, Writer};
 
+/// A remedy. Only for such an inbox does the DDL include the grants.
+pub(super) const LEAVE_DDL_TO_DBA: &str =
+    "set `create = false` on the inbox and have a DBA run what `ferry preview JOB` then prints on the sending node";
+
 /// An inbox for rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InboxConfig {

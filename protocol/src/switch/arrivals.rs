@@ -159,6 +159,7 @@ impl Switch {
 
     pub fn handle_note(&mut self, now: Instant, envelope: Envelope, trail: Trail, opened: OpenedNote) {
         let Envelope { origin, stream, sequence, .. } = envelope;
+        self.unanswered.remove(&origin);
         match opened.note {
             Note::Probe(probe) | Note::Close(probe) => {
                 let inbound = Inbound { origin, stream };

@@ -30,7 +30,7 @@ pub use link::{DEAD_AFTER, Violation};
 pub use relay::FlowId;
 pub use topology::Topology;
 
-use crate::stream::{Receiver, Sender};
+use crate::stream::{Course, Receiver, Sender};
 use crate::wire::{Envelope, Lane, Note, Path, Trail};
 use crate::{NodeId, StreamId};
 use link::{Flight, Link};
@@ -79,6 +79,8 @@ pub struct Switch {
     senders: BTreeMap<StreamId, Sender>,
     flows: BTreeMap<FlowId, Flow>,
     receivers: BTreeMap<Inbound, Receiver>,
+    /// For each destination, when the first probe left since it was last heard or the way there changed.
+    unanswered: BTreeMap<NodeId, Instant>,
     mail: Mailbox,
     events: VecDeque<Event>,
 }
@@ -95,6 +97,7 @@ impl Switch {
             senders: BTreeMap::new(),
             flows: BTreeMap::new(),
             receivers: BTreeMap::new(),
+            unanswered: BTreeMap::new(),
             mail: Mailbox::default(),
             events: VecDeque::new(),
         }
@@ -103,6 +106,7 @@ impl Switch {
     pub fn set_topology(&mut self, now: Instant, topology: &Topology) {
         (self.topology, self.one_way) = (topology.clone(), topology.one_way_pairs());
         self.router.set_topology(topology);
+        self.unanswered.clear();
         let mut courses = BTreeMap::new();
         for sender in self.senders.values_mut() {
             let course =
@@ -147,6 +151,13 @@ impl Switch {
     /// The nodes on the way to `destination`, ending with it, if every link of that way is up.
     pub fn live_path(&self, destination: NodeId) -> Option<&Path> {
         self.router.live_path(destination)
+    }
+
+    /// Since when `destination` has owed an answer, if a stream still asks and only connections lie between.
+    pub fn unanswered_since(&self, destination: NodeId) -> Option<Instant> {
+        let since = *self.unanswered.get(&destination)?;
+        let asks = |it: &Sender| it.channel().destination == destination && it.course() == Course::Live;
+        self.senders.values().any(|it| asks(it) && it.probe_at().is_some()).then_some(since)
     }
 
     /// Where this node's own packets for `destination` go now, whether or not they can go further.
@@ -204,6 +215,7 @@ impl Switch {
         for (&stream, sender) in &mut self.senders {
             if let Some(note) = sender.poll_probe(now) {
                 let channel = sender.channel();
+                self.unanswered.entry(channel.destination).or_insert(now);
                 let letter = own_letter(self.me, channel.destination, stream, note);
                 let envelope = Envelope { lane: channel.lane, sequence: sender.sent(), ..letter.envelope };
                 self.mail.post(Letter { envelope, ..letter });
@@ -246,6 +258,7 @@ impl Switch {
 
     fn reroute(&mut self, now: Instant) {
         let changed = self.router.settle();
+        self.unanswered.retain(|destination, _| !changed.contains(destination));
         for sender in self.senders.values_mut().filter(|it| changed.contains(&it.channel().destination)) {
             sender.handle_new_path(now);
         }

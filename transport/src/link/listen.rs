@@ -57,8 +57,16 @@ async fn greet(hub: Arc<Hub>, socket: TcpStream, caller: IpAddr, stop: Cancellat
         || network.nodes.iter().filter(|(name, _)| network.links.get(*name).is_some_and(Link::is_dialled_in));
     let pinned: Vec<_> = expected().flat_map(|(_, member)| member.keys.iter().copied()).collect();
 
-    let cause = match tokio::time::timeout(HANDSHAKE_TIME, tls::accept(socket, &network.key, &pinned)).await {
-        Ok(Ok(stream)) => {
+    let handshake = async {
+        match socket.peek(&mut [0]).await {
+            Ok(1..) => Some(tls::accept(socket, &network.key, &pinned).await),
+            _ => None,
+        }
+    };
+    let cause = match tokio::time::timeout(HANDSHAKE_TIME, handshake).await {
+        // It only tried the port, as `ferry check` and load balancers do.
+        Ok(None) => return,
+        Ok(Some(Ok(stream))) => {
             let key = tls::proven_key(&stream, &pinned);
             if let Some((neighbour, _)) =
                 expected().find(|(_, member)| key.is_some_and(|key| member.keys.contains(&key)))
@@ -68,7 +76,7 @@ async fn greet(hub: Arc<Hub>, socket: TcpStream, caller: IpAddr, stop: Cancellat
             }
             return;
         }
-        Ok(Err(error)) => tls::explain(&error),
+        Ok(Some(Err(error))) => tls::explain(&error),
         Err(_) => "it did not finish the handshake in time".to_owned(),
     };
     hub.strangers.warn(format_args!("refused a connection from {caller}: {cause}"));

@@ -67,7 +67,10 @@ pub(super) fn explain(error: &io::Error) -> String {
             "it does not accept this node's key; install the same routes.toml on both".to_owned()
         }
         Some(error @ rustls::Error::DecryptError) => format!("its bytes were altered on the way ({error})"),
-        Some(other) => format!("it does not speak Ferry's TLS ({other})"),
+        Some(other) => format!(
+            "it does not speak Ferry's TLS ({other}); if it should be a node, check the `address` in routes.toml, and \
+             that no proxy on the way ends TLS"
+        ),
         None if error.kind() == io::ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
         None => error.to_string(),
     }
@@ -75,8 +78,8 @@ pub(super) fn explain(error: &io::Error) -> String {
 
 fn tune(socket: TcpStream) -> io::Result<BufReader<TcpStream>> {
     socket.set_nodelay(true)?;
-    // Keeps receipts and pings from queuing behind megabytes of data on a slow link.
-    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(BATCH_BYTES as u32)?;
+    // Keeps commands and receipts from queuing behind seconds of data on a slow line.
+    ferry_platform::socket::limit_unsent(&socket, 64 << 10)?;
     // rustls reads 4 KiB at a time.
     Ok(BufReader::with_capacity(128 << 10, socket))
 }

@@ -81,7 +81,7 @@ impl<S: Shelf> Keyed<S> {
 
     fn may_not_create(target: &Target) -> Error {
         let cause = format!("{} {} does not exist, and the inbox may not create it", S::NOUN, target.name);
-        let remedy = "create it as `ferry preview` says for the job, or set `create = true` on the inbox";
+        let remedy = "create it as `ferry preview JOB` says on the sending node, or set `create = true` on the inbox";
         Error::new(ErrorKind::NotAllowed, cause, remedy)
     }
 

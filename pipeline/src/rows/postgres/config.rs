@@ -151,7 +151,7 @@ impl Connector for Config {
         require(flag(1)?, format!("{self} is read-only"), "point the inbox at the primary server".into());
         let schema = namespace.default_schema.as_deref().unwrap_or_default();
         let cause = format!("{user} may not create Ferry's staging tables in {self}");
-        let remedy = format!("grant CREATE on schema {schema} to {user}, or run the DDL that `ferry preview` prints");
+        let remedy = format!("grant CREATE on schema {schema} to {user}, or {}", crate::rows::inbox::LEAVE_DDL_TO_DBA);
         require(flag(2)? || super::sink_catalog::has_staging_schema(&mut client)?, cause, remedy);
 
         let patterns = Pattern::all(tables, &namespace)?;

@@ -94,7 +94,7 @@ impl Ledger<'_> {
         if !statements.is_empty() {
             self.0.define(&statements, "create Ferry's own tables").map_err(|mut error| {
                 if error.kind == ErrorKind::NotAllowed {
-                    error.remedy += ", or have a DBA run the DDL that `ferry preview` prints for the job";
+                    error.remedy += &format!(", or {}", crate::rows::inbox::LEAVE_DDL_TO_DBA);
                 }
                 error
             })?;

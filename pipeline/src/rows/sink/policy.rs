@@ -322,7 +322,7 @@ pub(super) fn scope(key: &str, origin: &str) -> i64 {
 
 pub(super) fn may_not_create(target: &Name) -> Error {
     let cause = format!("table {target} does not exist, and the inbox may not create it");
-    let remedy = "run the DDL that `ferry preview` prints for the job, or set `create = true` on the inbox";
+    let remedy = "run the DDL that `ferry preview JOB` prints on the sending node, or set `create = true` on the inbox";
     Error::new(ErrorKind::NotAllowed, cause, remedy)
 }
 

@@ -132,6 +132,10 @@ impl Sender {
         self.channel
     }
 
+    pub(crate) fn course(&self) -> Course {
+        self.course
+    }
+
     pub fn progress(&self) -> Progress {
         self.backlog.progress
     }

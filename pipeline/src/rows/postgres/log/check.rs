@@ -131,6 +131,8 @@ fn check_grants(server: &Server, unpublished: &[&Member], name: &str, user: &str
     let owns_tables = unpublished.iter().all(|member| member.is_owned);
     let tables = comma_separated(unpublished.iter().map(|member| format!("ONLY {}", member.name)));
     let remedy = match server.owns_publication {
+        // No table could be read, so it is not known yet who owns them.
+        None if unpublished.is_empty() => return None,
         None if owns_tables && !server.may_create => {
             format!("run GRANT CREATE ON DATABASE {} TO {}", quote(database), quote(user))
         }

@@ -4,7 +4,7 @@ mod check;
 mod connection;
 mod layout;
 mod login;
-mod pgoutput;
+pub(crate) mod pgoutput;
 mod tail;
 
 use std::sync::Arc;
@@ -321,9 +321,18 @@ impl ChangeLog for PostgresLog {
         if self.drop_slot()? {
             removed.push(format!("the replication slot {}", self.name));
         }
-        if self.publication()?.is_some() {
-            self.execute(&format!("drop publication {}", self.name), &format!("DROP PUBLICATION {}", self.name))?;
-            removed.push(format!("the publication {}", self.name));
+        let name = self.name.clone();
+        let sql = "SELECT (SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE pubname = $1)";
+        match self.ask("look up the publication", sql, &[&name])? {
+            Some(true) => {
+                self.execute(&format!("drop publication {name}"), &format!("DROP PUBLICATION {name}"))?;
+                removed.push(format!("the publication {name}"));
+            }
+            // Without its slot it keeps no log, so the job is retired all the same.
+            Some(false) => removed.push(format!(
+                "the publication stays, since another user owns it; have a superuser run DROP PUBLICATION {name}"
+            )),
+            None => {}
         }
         Ok(removed)
     }

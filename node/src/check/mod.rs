@@ -1,20 +1,18 @@
 //! `ferry check`: the files, then the things that they name.
 
-use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
+mod network;
 
 use ferry_pipeline::{Error, ErrorKind, Finding};
 use ferry_platform::permissions;
 use ferry_transport::{Network, spell_hash};
 
 use crate::actions::Action;
-use crate::config::{ConfigError, Job, MonitorTable, Options, Origin, Setup, Snapshot};
+use crate::config::{ConfigError, Job, MonitorTable, Options, Origin, Setup, Snapshot, ignored_in_jobs};
+use crate::control::Client;
 use crate::jobs::Definitions;
-use crate::report::count;
+use crate::report::{Status, count};
 use crate::schedule::Rule;
 use crate::{Folder, keys};
-
-const DIAL_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -23,10 +21,14 @@ pub struct Report {
     pub findings: Vec<(String, Finding)>,
     /// What firewalls must let through for this node.
     pub openings: Vec<String>,
-    /// The jobs whose sources can be read, and whose targets a running node can ask what they would make of the rows.
-    pub row_jobs: Vec<String>,
+    /// The jobs whose sources can be read, and whose targets a running node can ask what they would make of a run.
+    pub sound_jobs: Vec<String>,
     /// Left for the caller to check.
     pub monitor: Option<MonitorTable>,
+    /// What the node says, if it runs and was asked.
+    pub status: Option<Status>,
+    /// It is known not to run, so its ports should be free.
+    is_stopped: bool,
 }
 
 /// With `offline`, only the configuration files are read.
@@ -55,13 +57,32 @@ pub fn check(folder: &Folder, offline: bool) -> Report {
     for (name, job) in jobs.iter().filter_map(|(name, job)| Some((name, job.as_ref().ok()?))) {
         report.add(&format!("job {name}"), next_runs(job));
     }
+    for name in ignored_in_jobs(folder) {
+        let warning = "it is ignored; if it is a job, make it a file in jobs/ whose name ends in .toml";
+        report.add(&format!("jobs/{name}"), [Finding::Warning(warning.into())]);
+    }
     report.add("ingest", ingest_findings(&setup, &jobs));
     if offline {
         return report;
     }
 
-    for (neighbour, address) in network.links.iter().filter_map(|(name, link)| Some((name, link.dial.as_ref()?))) {
-        report.add(&format!("link to {neighbour}"), [try_dialling(neighbour, address)]);
+    report.ask_the_node(folder);
+    report.add(
+        "user",
+        folder.rightful_user().map(|(owner, command)| {
+            Finding::Warning(format!("all was tested as root, who may do more than {owner}; run `{command} check`"))
+        }),
+    );
+    report.try_links(network);
+    if let Some(address) = &network.listen {
+        report.try_listening("listen", address, "free the port, or set `listen` in node.toml to a local address");
+    }
+    if let Some(ingest) = &setup.ingest {
+        report.try_listening(
+            "ingest",
+            &ingest.listen.to_string(),
+            "free that address, or change `listen` under [ingest]",
+        );
     }
     if let Some(nats) = setup.cluster.as_ref().and_then(|cluster| cluster.nats.as_ref()) {
         report.add("cluster", crate::cluster::check(nats, &network.me));
@@ -81,8 +102,8 @@ pub fn check(folder: &Folder, offline: bool) -> Report {
             Origin::Rows(flow) => flow.check(),
             Origin::Nothing => Vec::new(),
         };
-        if job.flow().is_some() && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) {
-            report.row_jobs.push(name.clone());
+        if !job.to.0.is_empty() && !findings.iter().any(|finding| matches!(finding, Finding::Fault(_))) {
+            report.sound_jobs.push(name.clone());
         }
         report.add(&format!("job {name}"), findings);
         report.add(&format!("job {name}"), try_actions(job.before_run.iter().chain(&job.after_run), folder));
@@ -91,6 +112,12 @@ pub fn check(folder: &Folder, offline: bool) -> Report {
 }
 
 impl Report {
+    fn ask_the_node(&mut self, folder: &Folder) {
+        let status = Client::status(folder);
+        self.is_stopped = matches!(status, Err(crate::Error::NotRunning(_)));
+        self.status = status.ok();
+    }
+
     fn add(&mut self, subject: &str, findings: impl IntoIterator<Item = Finding>) {
         self.findings.extend(findings.into_iter().map(|finding| (subject.to_owned(), finding)));
     }
@@ -157,23 +184,6 @@ fn key_warnings(folder: &Folder, network: &Network) -> impl Iterator<Item = Find
         (is_unused, "routes.toml does not name the newest key yet; put in the line that `ferry key` prints"),
     ];
     warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| Finding::Warning(warning.into()))
-}
-
-/// A neighbour that is down is only a warning: nodes are set up one at a time.
-fn try_dialling(neighbour: &str, address: &str) -> Finding {
-    let mut outcome = Err(std::io::ErrorKind::NotFound.into());
-    let dialled = address.to_socket_addrs().and_then(|addresses| {
-        for address in addresses {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, DIAL_TIME));
-        }
-        outcome
-    });
-    match dialled {
-        Ok(_) => Finding::Fine(format!("{address} answers")),
-        Err(error) => {
-            Finding::Warning(format!("cannot reach {address}: {error}; start {neighbour}, or open the firewall"))
-        }
-    }
 }
 
 fn openings(setup: &Setup) -> Vec<String> {
