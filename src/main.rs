@@ -34,6 +34,10 @@ use ferry_node::{Error, Folder};
 use cli::{Cli, Command, KeyAction};
 use terminal::{complain, say};
 
+/// glibc's keeps each thread's high-water mark, so a node's memory would climb for hours.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
     // As in `ferry history | head`.

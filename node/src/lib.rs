@@ -39,16 +39,24 @@ pub use ferry_pipeline::{Finding, Tally};
 pub use folder::Folder;
 pub use oversight::{LogBook, Seat};
 
-/// What only the end-to-end tests need.
+/// What only the end-to-end tests and the fuzzer need.
 #[doc(hidden)]
 pub mod testing {
     use crate::history::History;
     pub use crate::history::news::News;
+    use crate::message::{Label, Message};
+
+    /// Reads `bytes` as a stream's label, and as its message. A message must survive being written again.
+    pub fn read_message(bytes: &[u8]) -> Option<()> {
+        let _ = Label::decode(bytes);
+        let (message, mut again) = (Message::decode(bytes.to_vec().into()).ok()?, Vec::new());
+        message.encode(&mut again).ok()?;
+        assert_eq!(Message::decode(again.into()), Ok(message));
+        Some(())
+    }
 
     /// Oldest first.
     pub fn news(history: &History) -> crate::Result<Vec<News>> {
         Ok(history.news_after(0, u32::MAX)?.into_iter().map(|(_, news)| news).collect())
     }
 }
-
-const NOT_A_DATABASE: &str = "it is not a database, so its tables cannot be read back";

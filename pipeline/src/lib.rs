@@ -38,6 +38,8 @@ pub mod testing {
     pub use crate::rows::{
         hbase::{Gateway, HBaseInbox},
         kafka::{Brokers, Envelope, KafkaInbox, KafkaSource},
+        mysql::binlog::fuzzing::read_binlog,
+        postgres::log::pgoutput::read_pgoutput,
         search::{Cluster, SearchInbox, SearchSource},
     };
 }

@@ -1,4 +1,4 @@
-//! Sockets that are files, and so reach only this machine.
+//! Sockets that are files, and so reach only this machine; and options of TCP.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 pub use std::os::unix::net::UnixStream as Stream;
 use std::path::Path;
 
-use tokio::net::UnixListener;
 pub use tokio::net::UnixStream as AsyncStream;
+use tokio::net::{TcpStream, UnixListener};
 
 pub fn connect(folder: &Path, name: &str) -> io::Result<Stream> {
     with_address(folder, name, |address| Stream::connect(address))
@@ -33,6 +33,11 @@ impl Listener {
         let allowed = [rustix::process::geteuid().as_raw(), 0];
         Ok(socket.peer_cred().is_ok_and(|peer| allowed.contains(&peer.uid())).then_some(socket))
     }
+}
+
+/// Makes writes wait while about this many bytes have yet to leave. Those that await their acknowledgement do not count.
+pub fn limit_unsent(socket: &TcpStream, bytes: u32) -> io::Result<()> {
+    socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
 }
 
 /// Calls `open` with a path that fits in a socket address, however deep the folder lies.

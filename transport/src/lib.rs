@@ -42,6 +42,12 @@ use network::Terms;
 use positions::Positions;
 use spool::{Journal, Spool};
 
+/// For the fuzzer.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::spool::fuzzing::recover;
+}
+
 /// How long a clean stop waits for the disk. Stopping without it is as safe as a crash.
 const STOP_TIME: Duration = Duration::from_secs(3);
 

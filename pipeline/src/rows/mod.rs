@@ -38,7 +38,7 @@ mod keyed;
 mod lookup;
 mod moment;
 #[cfg(feature = "servers")]
-mod mysql;
+pub(crate) mod mysql;
 mod number;
 #[cfg(feature = "servers")]
 mod odbc;
@@ -46,7 +46,7 @@ mod packing;
 mod parquet_footer;
 mod pattern;
 #[cfg(feature = "servers")]
-mod postgres;
+pub(crate) mod postgres;
 mod reader;
 mod reject;
 mod route;

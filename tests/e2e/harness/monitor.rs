@@ -1,5 +1,7 @@
 //! The monitor's API, as a script sees it.
 
+use std::net::SocketAddr;
+
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
@@ -15,12 +17,21 @@ pub(crate) struct Api {
 impl Api {
     /// Makes `host` the monitor of `nodes`, which have their routes already, and gets an admin's token.
     pub(crate) fn set_up(host: &Node, nodes: &[&Node]) -> Self {
-        for node in nodes {
-            node.write("routes.toml", format!("monitor = \"{}\"\n{}", host.name, node.read("routes.toml")));
-        }
         let address = new_address();
+        name_monitor(host, nodes);
         host.configure(&format!("[monitor]\nlisten = \"{address}\""));
-        let token = host.spawn("token create tests --role admin").exits(0).trim().to_owned();
+        Self::at(address, host.spawn("token create tests --role admin").exits(0).trim().to_owned())
+    }
+
+    /// As [`set_up`](Self::set_up), for a `host` that once served at `url`.
+    pub(crate) fn move_from(url: &str, host: &Node, nodes: &[&Node], token: String) -> Self {
+        let address = new_address();
+        name_monitor(host, nodes);
+        host.edit("node.toml", url.trim_start_matches("http://"), &address.to_string());
+        Self::at(address, token)
+    }
+
+    fn at(address: SocketAddr, token: String) -> Self {
         let client = Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
         Self { url: format!("http://{address}"), token, client }
     }
@@ -53,5 +64,11 @@ impl Api {
             holds(&reply)
         });
         reply
+    }
+}
+
+fn name_monitor(host: &Node, nodes: &[&Node]) {
+    for node in nodes {
+        node.write("routes.toml", format!("monitor = \"{}\"\n{}", host.name, node.read("routes.toml")));
     }
 }

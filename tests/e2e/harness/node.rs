@@ -32,20 +32,27 @@ pub(crate) fn start<const N: usize>(nodes: [&Node; N]) {
 
 impl Node {
     pub(crate) fn new(name: &'static str) -> Self {
-        let mut node = Self {
+        Self::init(name, TempDir::with_prefix(format!("ferry-{name}-")).unwrap())
+    }
+
+    pub(crate) fn init(name: &'static str, folder: TempDir) -> Self {
+        Running::spawn(ferry().current_dir(&folder).args(["init", name])).exits(0);
+        put(&folder.path().join("node.toml"), format!("name = \"{name}\"\n").as_bytes());
+        Self::adopt(name, folder)
+    }
+
+    /// The node that is in `folder` already.
+    pub(crate) fn adopt(name: &'static str, folder: TempDir) -> Self {
+        Self {
             name,
-            key: String::new(),
+            key: Running::spawn(ferry().current_dir(&folder).arg("key")).exits(0).trim().to_owned(),
             address: new_address().to_string(),
             namespace: None,
             environment: RefCell::default(),
             process: RefCell::default(),
             earlier_logs: RefCell::default(),
-            folder: TempDir::with_prefix(format!("ferry-{name}-")).unwrap(),
-        };
-        node.ok(&format!("init {name}"));
-        node.key = node.ok("key").trim().to_owned();
-        node.write("node.toml", format!("name = \"{name}\"\n"));
-        node
+            folder,
+        }
     }
 
     pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {

@@ -10,7 +10,7 @@ use ferry_protocol::wire::{Envelope, Frame, Lane, WireError};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::BATCH_BYTES;
-use super::pace::Pace;
+use super::pace::{Pace, Stride};
 use super::session::{Connection, Hangup, hello};
 use crate::hub::random;
 use crate::network::Terms;
@@ -26,6 +26,7 @@ impl Connection<'_> {
         mut routes_hash: u64,
     ) -> Result<Infallible, Hangup> {
         let (mut out, mut buffer, mut pace) = (Vec::new(), Vec::new(), Pace::new(Instant::now()));
+        let mut stride = Stride::up_to(BATCH_BYTES.div_ceil(self.packet_size.bytes()) as u64);
         loop {
             let (terms, now) = (self.hub.terms(), Instant::now());
             let rate = terms.network.links.get(self.neighbour).and_then(|link| link.rate);
@@ -37,7 +38,7 @@ impl Connection<'_> {
             if std::mem::replace(&mut routes_hash, terms.network.routes_hash) != routes_hash {
                 hello(&terms).encode(&mut out);
             }
-            let budget = allowance.unwrap_or(0).min(BATCH_BYTES as u64).div_ceil(self.packet_size.bytes() as u64);
+            let budget = allowance.unwrap_or(0).div_ceil(self.packet_size.bytes() as u64).min(stride.packets());
             let packets = Outflow::new(self, &terms, &mut out).fill(lowest, budget, &mut buffer);
             if out.is_empty() {
                 let _ =
@@ -51,6 +52,7 @@ impl Connection<'_> {
             self.hub.update(|state, _| state.links.entry(self.id).or_default().bytes_sent += bytes as u64);
             writer.write_all(&out).await?;
             writer.flush().await?;
+            stride.handle_written(packets, now.elapsed());
             tokio::task::yield_now().await;
         }
     }

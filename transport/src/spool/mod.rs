@@ -24,6 +24,7 @@
 
 mod checkpoint;
 mod depot;
+pub(crate) mod fuzzing;
 mod journal;
 mod segment;
 mod shelf;

@@ -1,6 +1,6 @@
 //! MySQL and MariaDB, read with prepared statements and written with `LOAD DATA LOCAL` or inserts of many rows.
 
-mod binlog;
+pub(crate) mod binlog;
 mod capture;
 mod catalog;
 mod config;

@@ -10,7 +10,7 @@ mod dialect;
 mod editor;
 mod error;
 mod fit;
-mod log;
+pub(crate) mod log;
 mod pack;
 mod parser;
 mod sink;

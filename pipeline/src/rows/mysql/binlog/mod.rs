@@ -8,6 +8,7 @@ mod charset;
 mod check;
 mod definition;
 mod feed;
+pub(crate) mod fuzzing;
 mod interpreter;
 mod jsonb;
 mod log;

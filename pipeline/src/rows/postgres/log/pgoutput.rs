@@ -148,6 +148,16 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// For the fuzzer. Each cell must lie within its message.
+pub fn read_pgoutput(bytes: &[u8]) -> Option<()> {
+    let Message::Row { tuples: bytes, .. } = Message::parse(bytes)? else { return Some(()) };
+    let mut tuples = Tuples::default();
+    (0..8).find_map(|width| tuples.read(bytes, width))?;
+    let is_within = |cell: &Cell| !matches!(cell, Cell::Text(span) if bytes.get(span.clone()).is_none());
+    assert!(tuples.old.iter().chain(&tuples.new).all(is_within));
+    Some(())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -171,13 +181,7 @@ mod tests {
     proptest! {
         #[test]
         fn any_bytes_give_cells_within_them_or_none(text in "[IUDBCRT]\0{0,4}[NKOtun\0\x01]{0,24}") {
-            let mut tuples = Tuples::default();
-            if let Some(Message::Row { tuples: bytes, .. }) = Message::parse(text.as_bytes())
-                && tuples.read(bytes, 1).is_some()
-            {
-                let is_within = |cell: &Cell| !matches!(cell, Cell::Text(span) if bytes.get(span.clone()).is_none());
-                prop_assert!(tuples.old.iter().chain(&tuples.new).all(is_within));
-            }
+            read_pgoutput(text.as_bytes());
         }
     }
 }

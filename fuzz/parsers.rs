@@ -1,1 +1,0 @@
-#![no_main] libfuzzer_sys::fuzz_target!(|_b: &[u8]| {});
