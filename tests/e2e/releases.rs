@@ -47,7 +47,11 @@ fn save(archive: &Path) {
     plant.configure("[connections.erp]\nurl = 'sqlite:rows.db'");
     hq.configure("[connections.erp]\nurl = 'sqlite:rows.db'\n[inboxes.erp]\nconnection = 'erp'\nallow = ['plant']");
     for (job, text) in JOBS {
-        plant.write(format!("jobs/{job}.toml"), format!("[source]\nconnection = 'erp'\n{text}\nto = 'hq:erp'"));
+        // With no time to run at, a job that follows changes would run by itself.
+        plant.write(
+            format!("jobs/{job}.toml"),
+            format!("at = '2999-01-01 00:00'\n[source]\nconnection = 'erp'\n{text}\nto = 'hq:erp'"),
+        );
     }
     Database::sqlite(plant).execute(
         "CREATE TABLE stock(id INTEGER PRIMARY KEY, count INTEGER); INSERT INTO stock VALUES (1, 0), (2, 0), (3, 0);
@@ -68,7 +72,11 @@ fn save(archive: &Path) {
     dmz.stop();
     plant.ok("pause stock");
     plant.kill();
-    tool(&format!("tar --create --gzip --exclude=control.sock --directory {SITE} --file {} .", archive.display()));
+    // Only that format keeps the fractions of a second, without which every file would count as changed.
+    tool(&format!(
+        "tar --create --format=posix --gzip --exclude=control.sock --directory {SITE} --file {} .",
+        archive.display()
+    ));
 }
 
 fn go_on(archive: &Path) {
