@@ -11,4 +11,6 @@ static CHOSEN: LazyLock<Parser> = LazyLock::new(|| {
     PARSERS.iter().find(|(known, _)| *known == name).expect("a parser of that name").1
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = CHOSEN(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    CHOSEN(bytes);
+});

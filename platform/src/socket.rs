@@ -35,9 +35,18 @@ impl Listener {
     }
 }
 
-/// Makes writes wait while about this many bytes have yet to leave. Those that await their acknowledgement do not count.
-pub fn limit_unsent(socket: &TcpStream, bytes: u32) -> io::Result<()> {
-    socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes)
+/// The bytes that were written to a connection and have yet to leave. It keeps the connection open.
+pub struct Unsent(socket2::Socket);
+
+impl Unsent {
+    pub fn of(socket: &TcpStream) -> io::Result<Self> {
+        socket2::SockRef::from(socket).try_clone().map(Self)
+    }
+
+    /// Makes writes wait while there are about this many.
+    pub fn limit(&self, bytes: usize) -> io::Result<()> {
+        self.0.set_tcp_notsent_lowat(bytes.try_into().unwrap_or(u32::MAX))
+    }
 }
 
 /// Calls `open` with a path that fits in a socket address, however deep the folder lies.

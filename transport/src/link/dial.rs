@@ -18,7 +18,7 @@ pub(super) async fn keep_dialling(hub: Arc<Hub>, neighbour: &str, address: &str,
         match tokio::time::timeout(HANDSHAKE_TIME, dial(&hub, neighbour, address)).await {
             Ok(Ok((session, stream))) => {
                 let began = Instant::now();
-                session.run(stream, &stop).await;
+                session.run_over_tls(stream, &stop).await;
                 if began.elapsed() > LONGEST_PAUSE {
                     pause = FIRST_PAUSE;
                 }

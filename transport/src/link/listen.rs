@@ -72,7 +72,7 @@ async fn greet(hub: Arc<Hub>, socket: TcpStream, caller: IpAddr, stop: Cancellat
                 expected().find(|(_, member)| key.is_some_and(|key| member.keys.contains(&key)))
             {
                 let session = Session { hub, neighbour: neighbour.clone(), key };
-                tokio::spawn(async move { session.run(stream, &stop).await });
+                tokio::spawn(async move { session.run_over_tls(stream, &stop).await });
             }
             return;
         }

@@ -1,5 +1,6 @@
 //! Links to neighbours: dialling, listening, tending folders, and keeping all three in step with the routes.
 
+mod depth;
 mod dial;
 mod folder;
 mod listen;
@@ -110,7 +111,7 @@ async fn perform(hub: Arc<Hub>, duty: Duty, listener: Option<TcpListener>, stop:
         Duty::Loop => loop {
             let (writer, reader) = tokio_util::io::simplex::new(2 * BATCH_BYTES);
             let session = Session { hub: Arc::clone(&hub), neighbour: hub.terms().network.me.clone(), key: None };
-            session.run(tokio::io::join(reader, writer), &stop).await;
+            session.run(tokio::io::join(reader, writer), None, &stop).await;
         },
     }
 }

@@ -1,4 +1,4 @@
-//! How much a link writes at a time: within its `rate`, and no more than its line carries in a moment.
+//! A link's `rate`, as a token bucket.
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 /// How much unused time a link may make up for at once.
 const BURST: Duration = Duration::from_millis(50);
 
-/// A token bucket.
 pub(super) struct Pace {
     /// When all that was sent so far will have been paid for.
     paid_at: Instant,
@@ -26,32 +25,6 @@ impl Pace {
 
     pub(super) fn spend(&mut self, bytes: usize, rate: NonZeroU64) {
         self.paid_at += Duration::from_secs_f64(bytes as f64 / rate.get() as f64);
-    }
-}
-
-/// Nothing can overtake a batch that is being written, so on a slow line batches are small.
-pub(super) struct Stride {
-    packets: u64,
-    most: u64,
-}
-
-impl Stride {
-    const MOMENT: Duration = Duration::from_millis(50);
-
-    pub(super) fn up_to(most: u64) -> Self {
-        Self { packets: 1, most }
-    }
-
-    pub(super) fn packets(&self) -> u64 {
-        self.packets
-    }
-
-    pub(super) fn handle_written(&mut self, packets: u64, took: Duration) {
-        if took > Self::MOMENT {
-            self.packets = ((self.packets as f64 * Self::MOMENT.div_duration_f64(took)) as u64).max(1);
-        } else if packets >= self.packets {
-            self.packets = (self.packets + 1).min(self.most);
-        }
     }
 }
 
@@ -76,14 +49,5 @@ mod tests {
             }
         }
         assert!((10 << 20..(10 << 20) + 100_000).contains(&sent), "{sent}");
-    }
-
-    #[test]
-    fn a_stride_settles_at_what_the_line_carries_in_a_moment() {
-        let mut stride = Stride::up_to(16);
-        for (each, settled) in [(1, 16..=16), (65, 1..=1), (10, 4..=6)] {
-            (0..50).for_each(|_| stride.handle_written(stride.packets, Duration::from_millis(each * stride.packets)));
-            assert!(settled.contains(&stride.packets()), "{} packets of {each} ms", stride.packets());
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::BytesMut;
+use ferry_platform::socket::Unsent;
 use ferry_protocol::NodeId;
 use ferry_protocol::crypto::PublicKey;
 use ferry_protocol::switch::{DEAD_AFTER, Violation};
@@ -63,11 +64,21 @@ pub(super) struct Connection<'a> {
 }
 
 impl Session {
+    pub(super) async fn run_over_tls(self, stream: tls::Stream, stop: &CancellationToken) {
+        let unsent = tls::unsent(&stream);
+        self.run(stream, unsent, stop).await;
+    }
+
     /// Runs on a thread of its own, where waiting for the disk holds up no other link.
-    pub(super) async fn run(self, stream: impl AsyncRead + AsyncWrite + Send + 'static, stop: &CancellationToken) {
+    pub(super) async fn run(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+        unsent: Option<Unsent>,
+        stop: &CancellationToken,
+    ) {
         let (runtime, stop) = (tokio::runtime::Handle::current(), stop.clone());
         let session = tokio::task::spawn_blocking(move || {
-            let Err(hangup) = runtime.block_on(self.converse(stream, &stop));
+            let Err(hangup) = runtime.block_on(self.converse(stream, unsent, &stop));
             if self.key.is_some() && !matches!(hangup, Hangup::Stopped | Hangup::Replaced) {
                 report_down(&self.hub, &self.neighbour, hangup.to_string());
             }
@@ -78,6 +89,7 @@ impl Session {
     async fn converse(
         &self,
         stream: impl AsyncRead + AsyncWrite,
+        unsent: Option<Unsent>,
         stop: &CancellationToken,
     ) -> Result<Infallible, Hangup> {
         let (hub, id, terms) = (&self.hub, NodeId::of(&self.neighbour), self.hub.terms());
@@ -110,7 +122,7 @@ impl Session {
         }
         let ending = tokio::select! {
             ending = connection.receive(frames) => ending,
-            ending = connection.transmit(writer, terms.network.routes_hash) => ending,
+            ending = connection.transmit(writer, unsent, terms.network.routes_hash) => ending,
             () = self.outlawed(packet_size, &connection.has_work) => Err(Hangup::RoutesChanged),
             () = replaced.cancelled() => Err(Hangup::Replaced),
             () = stop.cancelled() => Err(Hangup::Stopped),

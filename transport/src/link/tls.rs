@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use ferry_platform::socket::Unsent;
 use ferry_protocol::crypto::{PublicKey, SecretKey};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
@@ -49,6 +50,11 @@ pub(super) async fn accept(socket: TcpStream, own: &SecretKey, pinned: &[PublicK
     Ok(stream.into())
 }
 
+/// `None` if the process has no file to spare. The link then works, though commands may wait behind more data.
+pub(super) fn unsent(stream: &Stream) -> Option<Unsent> {
+    Unsent::of(stream.get_ref().0.get_ref()).ok()
+}
+
 /// The one of `keys` that the other side proved that it holds.
 pub(super) fn proven_key(stream: &Stream, keys: &[PublicKey]) -> Option<PublicKey> {
     let shown = stream.get_ref().1.peer_certificates()?.first()?;
@@ -78,8 +84,6 @@ pub(super) fn explain(error: &io::Error) -> String {
 
 fn tune(socket: TcpStream) -> io::Result<BufReader<TcpStream>> {
     socket.set_nodelay(true)?;
-    // Keeps commands and receipts from queuing behind seconds of data on a slow line.
-    ferry_platform::socket::limit_unsent(&socket, 64 << 10)?;
     // rustls reads 4 KiB at a time.
     Ok(BufReader::with_capacity(128 << 10, socket))
 }

@@ -4,13 +4,15 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use ferry_platform::socket::Unsent;
 use ferry_protocol::crypto::SealError;
 use ferry_protocol::switch::{FlowId, Transmit};
 use ferry_protocol::wire::{Envelope, Frame, Lane, WireError};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::BATCH_BYTES;
-use super::pace::{Pace, Stride};
+use super::depth::Depth;
+use super::pace::Pace;
 use super::session::{Connection, Hangup, hello};
 use crate::hub::random;
 use crate::network::Terms;
@@ -23,10 +25,13 @@ impl Connection<'_> {
     pub(super) async fn transmit(
         &self,
         mut writer: impl AsyncWrite + Unpin,
+        unsent: Option<Unsent>,
         mut routes_hash: u64,
     ) -> Result<Infallible, Hangup> {
         let (mut out, mut buffer, mut pace) = (Vec::new(), Vec::new(), Pace::new(Instant::now()));
-        let mut stride = Stride::up_to(BATCH_BYTES.div_ceil(self.packet_size.bytes()) as u64);
+        let limit_unsent = |depth: &Depth| unsent.as_ref().map_or(Ok(()), |unsent| unsent.limit(depth.bytes()));
+        let mut depth = Depth::new(Instant::now());
+        limit_unsent(&depth)?;
         loop {
             let (terms, now) = (self.hub.terms(), Instant::now());
             let rate = terms.network.links.get(self.neighbour).and_then(|link| link.rate);
@@ -38,7 +43,8 @@ impl Connection<'_> {
             if std::mem::replace(&mut routes_hash, terms.network.routes_hash) != routes_hash {
                 hello(&terms).encode(&mut out);
             }
-            let budget = allowance.unwrap_or(0).div_ceil(self.packet_size.bytes() as u64).min(stride.packets());
+            let batch = allowance.unwrap_or(0).min(BATCH_BYTES.min(depth.bytes() / 2) as u64);
+            let budget = batch.div_ceil(self.packet_size.bytes() as u64);
             let packets = Outflow::new(self, &terms, &mut out).fill(lowest, budget, &mut buffer);
             if out.is_empty() {
                 let _ =
@@ -52,7 +58,9 @@ impl Connection<'_> {
             self.hub.update(|state, _| state.links.entry(self.id).or_default().bytes_sent += bytes as u64);
             writer.write_all(&out).await?;
             writer.flush().await?;
-            stride.handle_written(packets, now.elapsed());
+            if depth.handle_written(Instant::now(), out.len()) {
+                limit_unsent(&depth)?;
+            }
             tokio::task::yield_now().await;
         }
     }
