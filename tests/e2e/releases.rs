@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::harness::*;
 
 const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases");
-/// A job knows its source by its full path, so a site must come back where it was.
+/// A file inbox knows what it has delivered by its full path, so a site must come back where it was.
 const SITE: &str = "/tmp/ferry-saved-site";
 const NAMES: [&str; 3] = ["plant", "dmz", "hq"];
 /// So that nothing saved grows too old.

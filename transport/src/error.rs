@@ -33,7 +33,10 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| match cause.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { path: path.into() },
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                // Each try writes a new segment, whose name would make it a new complaint.
+                Error::DiskFull { path: path.parent().filter(|_| !path.is_dir()).unwrap_or(path).into() }
+            }
             _ => Error::Disk { path: path.into(), cause },
         })
     }

@@ -222,7 +222,7 @@ fn a_preview_takes_today_from_the_jobs_zone() {
         site.edit("jobs/docs.toml", |_| {
             format!(
                 "time_zone = \"{zone}\"\n[source]\nconnection = \"erp\"\nquery = \"{query}\"\n\
-                 [target]\nto = \"hq:rows\"\ntable = \"days\"\n"
+                 [target]\nto = \"hq:rows\"\ntable = \"days\"\nwrite = \"replace\"\n"
             )
         });
         crate::preview::preview(&site.folder("plant"), "docs", &Options::default(), 1).unwrap().stages.remove(0).rows
