@@ -132,7 +132,7 @@ async fn end_silence(
         book.handle_time(now, remind_every);
         Ok(())
     });
-    monitor.audited(&caller, "end silence", &format!("silence {id}"), outcome.await).await?;
+    monitor.audited(&caller, "end_silence", &format!("silence {id}"), outcome.await).await?;
     monitor.announce(Topic::Alerts);
     Ok(StatusCode::NO_CONTENT)
 }
