@@ -74,25 +74,26 @@ impl<'a> Inspection<'a> {
             let obstacle = obstacle.or_else(|| is_late.then(|| "no answer has come through the folder yet".into()));
             obstacle.map_or_else(|| self.wait(None), |it| Err(Error::Failed(it)))
         };
-        let (mut conversation, mut heard) = (Conversation::open(&self.node.harbour, self.name, &self.job, to)?, None);
+        let (mut conversation, mut verdict) = (Conversation::open(&self.node.harbour, self.name, &self.job, to)?, None);
+        let flow = self.job.flow();
         let mut ask = |question| {
-            let response = conversation.exchange(question, &give_up).inspect(|it| heard = Some(it.clone()));
-            response.and_then(|it| it.into_content(to)).map_err(as_pipeline_error)
+            let response = conversation.exchange(question, &give_up).map_err(as_pipeline_error)?;
+            verdict = match &response {
+                Response::Refused(refusal) => {
+                    is_definite(refusal.reason).then(|| Reply::Barred { to: to.clone(), cause: refusal.to_string() })
+                }
+                Response::Answered(_) if flow.is_some() => None,
+                // Whatever it makes of the question, it has let this node in.
+                Response::Answered(_) | Response::NotADatabase => Some(Reply::Admitted(to.clone())),
+            };
+            response.into_content(to).map_err(as_pipeline_error)
         };
-        let outlook = match self.job.flow() {
-            Some(flow) => flow.appraise(&mut ask).map(Some),
-            // Whatever an inbox makes of an empty question, it has let this node in.
-            None => ask(Vec::new()).map(|_| None),
+        let reply = match flow {
+            Some(flow) => flow.appraise(&mut ask).map(|outlook| Reply::Outlook { to: to.clone(), outlook }),
+            None => ask(Vec::new()).map(|_| Reply::Admitted(to.clone())),
         };
-        Ok(match (outlook, heard) {
-            (Ok(Some(outlook)), _) => Reply::Outlook { to: to.clone(), outlook },
-            (_, Some(Response::Refused(refusal))) if is_definite(refusal.reason) => {
-                Reply::Barred { to: to.clone(), cause: refusal.to_string() }
-            }
-            (Ok(None), _) | (_, Some(Response::NotADatabase)) => Reply::Admitted(to.clone()),
-            (_, Some(Response::Answered(_))) if self.job.flow().is_none() => Reply::Admitted(to.clone()),
-            (Err(error), _) => Reply::Warning(format!("{to} was not asked what it needs: {error}")),
-        })
+        let unasked = |error| Reply::Warning(format!("{to} was not asked what it needs: {error}"));
+        Ok(reply.unwrap_or_else(|error| verdict.unwrap_or_else(|| unasked(error))))
     }
 
     pub(crate) fn verify(&self, repair: bool) -> Result<()> {

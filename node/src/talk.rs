@@ -22,7 +22,6 @@ const GLANCE: Duration = Duration::from_millis(200);
 pub(crate) type Answer = std::result::Result<Vec<u8>, String>;
 
 /// What came back for a question.
-#[derive(Clone)]
 pub(crate) enum Response {
     Answered(Answer),
     NotADatabase,
