@@ -19,7 +19,6 @@ use crate::Result;
 use crate::config::Job;
 use crate::courier::{Attempt, Harbour, Order, Term};
 
-const GLANCE: Duration = Duration::from_millis(40);
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Running {
@@ -67,13 +66,16 @@ pub(super) fn run(cluster: &Arc<Cluster>, harbour: &Arc<Harbour>) {
         cut_off: BTreeMap::new(),
         rounds: 0,
     };
-    let mut told = None;
+    let (mut told, mut news) = (None, 0);
     loop {
         let trouble = dispatcher.round().err().map(|error| error.to_string());
         if let Some(trouble) = trouble.as_ref().filter(|_| trouble != told) {
             tracing::warn!("cluster: {trouble}");
         }
-        std::thread::sleep(if trouble.is_some() { PAUSE } else { GLANCE });
+        match trouble {
+            Some(_) => std::thread::sleep(PAUSE),
+            None => news = cluster.await_news(news),
+        }
         told = trouble;
     }
 }

@@ -18,7 +18,6 @@ use crate::courier::{Harbour, Hold, Term};
 use crate::petition::{Petition, Petitioner};
 use crate::{Error, Result};
 
-const GLANCE: Duration = Duration::from_millis(40);
 const PAUSE: Duration = Duration::from_millis(500);
 /// A shard that waits this long while a worker has room is queued again.
 const OVERLOOKED: Duration = Duration::from_secs(5);
@@ -46,10 +45,14 @@ pub(super) fn run(cluster: &Cluster, harbour: &Harbour, job: &str, number: u64) 
     let (queued, stirred) = (BTreeMap::new(), Instant::now());
     let mut foreman =
         Foreman { cluster, harbour, job, number, survey: None, queued, has_queued: false, stirred, unpublished: None };
+    let mut news = 0;
     while let Some((record, duty)) = foreman.charge() {
         let outcome = if cluster.is_in_touch() { foreman.step(&record, &duty) } else { Ok(()) };
         foreman.tell(outcome.as_ref().err().map(Error::to_string));
-        std::thread::sleep(if outcome.is_ok() { GLANCE } else { PAUSE });
+        match outcome {
+            Ok(()) => news = cluster.await_news(news),
+            Err(_) => std::thread::sleep(PAUSE),
+        }
     }
     foreman.tell(None);
     foreman.clear_up();

@@ -26,9 +26,9 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{self, Runtime};
 
 pub(crate) use records::Order;
@@ -44,6 +44,8 @@ use records::{Pause, Work, Worker};
 use store::{PATIENCE, Store, damaged, trouble};
 use view::{Record, View, pause_key};
 
+/// Only a record's change is announced. What else a thread may wait for, it looks at this often.
+const GLANCE: Duration = Duration::from_millis(40);
 const NOT_JOINED: &str = "this node has not joined it yet";
 
 pub(crate) struct Cluster {
@@ -53,6 +55,7 @@ pub(crate) struct Cluster {
     /// Of its own, so that nothing else that the node does can delay a pulse.
     runtime: Runtime,
     state: Mutex<State>,
+    has_news: Condvar,
     duties: Mutex<BTreeMap<String, Duty>>,
     attempts: Mutex<Vec<Running>>,
     /// What this worker has claimed, or is about to, by the shard's key.
@@ -69,6 +72,8 @@ pub(crate) struct Cluster {
 struct State {
     store: Option<Arc<Store>>,
     view: View,
+    /// Counts the changes to records other than pulses.
+    news: u64,
     sure_until: Option<Instant>,
     problem: Option<String>,
 }
@@ -98,6 +103,7 @@ impl Cluster {
             me: Worker { node: node.to_owned(), life: u64::from_be_bytes(store::random()?) },
             runtime: runtime::Builder::new_current_thread().enable_all().build().map_err(Error::no_thread)?,
             state: Mutex::new(State { problem: Some(NOT_JOINED.into()), ..State::default() }),
+            has_news: Condvar::new(),
             duties: Mutex::default(),
             attempts: Mutex::default(),
             work: Mutex::default(),
@@ -176,6 +182,13 @@ impl Cluster {
 
     fn look<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         look(&self.state.lock().view)
+    }
+
+    /// Waits a moment, unless a record has changed since the call that returned `seen`.
+    fn await_news(&self, seen: u64) -> u64 {
+        let mut state = self.state.lock();
+        self.has_news.wait_while_for(&mut state, |state| state.news == seen, GLANCE);
+        state.news
     }
 
     fn store(&self) -> Result<Arc<Store>> {

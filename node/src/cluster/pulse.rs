@@ -105,6 +105,8 @@ impl Cluster {
             let (json, mut state) = (store.open(&entry.key, &entry.value)?, self.state.lock());
             let heard = fresh.as_mut().unwrap_or(&mut state.view).take_in(&entry.key, entry.revision, &json);
             let Some((worker, beat)) = heard.map_err(|_| damaged(&entry.key))? else {
+                state.news += 1;
+                self.has_news.notify_all();
                 // It may be a pause, which the scheduler applies.
                 harbour.run_ended.notify_one();
                 continue;
