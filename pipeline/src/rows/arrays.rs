@@ -89,6 +89,7 @@ impl Cells {
         }
     }
 
+    #[inline(always)]
     pub(super) fn get(&self, row: usize) -> Value<'_> {
         match self {
             Self::Bool(array) if array.is_valid(row) => Value::Bool(array.value(row)),
@@ -126,6 +127,7 @@ impl CellsBuilder {
         }
     }
 
+    #[inline]
     pub(super) fn push(&mut self, value: Value<'_>) {
         match (&mut *self, value) {
             (Self::Bool(cells), Value::Bool(value)) => cells.append_value(value),
@@ -139,12 +141,15 @@ impl CellsBuilder {
             (Self::Text(cells), Value::Null) => cells.append_null(),
             (Self::Bytes(cells) | Self::Mixed(cells), Value::Null) => cells.append_null(),
             (Self::Mixed(cells), value) => cells.append_value(value.to_tagged()),
-            (_, stranger) => {
-                let earlier = std::mem::replace(self, Self::Mixed(BinaryBuilder::new())).finish();
-                (0..earlier.to_arrow().1.len()).for_each(|row| self.push(earlier.get(row)));
-                self.push(stranger);
-            }
+            (_, stranger) => self.turn_mixed(stranger),
         }
+    }
+
+    #[cold]
+    fn turn_mixed(&mut self, stranger: Value<'_>) {
+        let earlier = std::mem::replace(self, Self::Mixed(BinaryBuilder::new())).finish();
+        (0..earlier.to_arrow().1.len()).for_each(|row| self.push(earlier.get(row)));
+        self.push(stranger);
     }
 
     pub(super) fn finish(self) -> Cells {

@@ -192,15 +192,16 @@ fn numbers_and_times_are_spelled_and_read_as_the_server_does_it() {
          INSERT INTO odd VALUES (1, 'NaN', 'Infinity', 0, 'infinity', '-infinity', 'infinity'),
              (2, '-Infinity', 1e-300, -0.01, '-infinity', '4713-01-01 00:00:00.1 BC', '0001-12-31 23:59:59+00 BC'),
              (3, 1e300, 0.000, NULL, '5874897-12-31', '294276-12-31 23:59:59.999999', '10000-01-01 00:00+00'),
-             (4, 10000, 0.0001, 9999, '0001-02-29 BC', '1999-12-31 23:59:59.999999', '2000-01-01 00:00+00')",
+             (4, 10000, 0.0001, 9999, '0001-02-29 BC', '1999-12-31 23:59:59.999999', '2000-01-01 00:00+00');
+         CREATE TABLE mixed AS (TABLE plain LIMIT 2000) UNION ALL TABLE odd UNION ALL (TABLE plain OFFSET 2000)",
     );
     let texts = "(n int, free text, scaled text, fixed text, day text, wall text, instant text)";
-    as_text.run(&format!("CREATE TABLE plain {texts}; CREATE TABLE odd {texts}"));
+    as_text.run(&format!("CREATE TABLE plain {texts}; CREATE TABLE odd {texts}; CREATE TABLE mixed {texts}"));
     Job::new(&source, &target).run().unwrap();
     Job::new(&source, &as_text).run().unwrap();
 
     [&mut source, &mut target].into_iter().for_each(|side| side.run("SET timezone = 'UTC'"));
-    for table in ["plain", "odd"] {
+    for table in ["plain", "odd", "mixed"] {
         assert_eq!(as_text.rows(table), source.rows(table));
         assert_eq!(target.rows(table), source.rows(table));
     }

@@ -22,7 +22,11 @@ use super::BATCH_BYTES;
 
 pub(super) type Stream = TlsStream<BufReader<TcpStream>>;
 
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| rustls::crypto::aws_lc_rs::default_provider().into());
+/// aws-lc has the post-quantum key exchange, and ring the faster AES on processors without AVX-512.
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    let cipher_suites = rustls::crypto::ring::DEFAULT_CIPHER_SUITES.to_vec();
+    CryptoProvider { cipher_suites, ..rustls::crypto::aws_lc_rs::default_provider() }.into()
+});
 
 pub(super) async fn connect(socket: TcpStream, own: &SecretKey, pinned: &[PublicKey]) -> io::Result<Stream> {
     let mut config = ClientConfig::builder_with_provider(Arc::clone(&PROVIDER))

@@ -8,6 +8,7 @@ const DAYS_PER_ERA: i64 = 146_097;
 const DAYS_TO_EPOCH: i64 = 730_425;
 
 /// Year, month and day. The year 0 is 1 BC.
+#[inline]
 pub(super) fn civil_from_days(days: i64) -> (i64, u64, u64) {
     let days = days + DAYS_TO_EPOCH;
     let (era, of_era) = (days.div_euclid(DAYS_PER_ERA), days.rem_euclid(DAYS_PER_ERA) as u64);
@@ -19,6 +20,7 @@ pub(super) fn civil_from_days(days: i64) -> (i64, u64, u64) {
 }
 
 /// `None` unless there is such a day, in the years 1 to 9999.
+#[inline]
 pub(super) fn days_from_civil(year: u32, month: u32, day: u32) -> Option<i64> {
     jiff::civil::Date::new(
         year.try_into().ok().filter(|&year| year > 0)?,

@@ -1,7 +1,8 @@
 //! PostgreSQL's triggers and their log. Each table has a function of its own, named by its tag, and two triggers.
 
-use postgres::{Client, Row};
+use tokio_postgres::Row;
 
+use super::client::Client;
 use super::config::Config;
 use super::describe;
 use super::dialect::Postgres;

@@ -1,7 +1,8 @@
 //! What PostgreSQL's catalogue says about tables.
 
-use postgres::{Client, Row};
+use tokio_postgres::Row;
 
+use super::client::Client;
 use super::error::Explain;
 use super::types;
 use crate::Result;
@@ -98,17 +99,17 @@ pub(super) fn unwritable_tables(client: &mut Client) -> Result<Vec<Name>> {
     client.query(&sql, &[]).and_then(names).explain(|| "list the tables' grants".into())
 }
 
-pub(super) fn names(rows: Vec<Row>) -> std::result::Result<Vec<Name>, postgres::Error> {
+pub(super) fn names(rows: Vec<Row>) -> std::result::Result<Vec<Name>, tokio_postgres::Error> {
     rows.iter().map(|row| name(row, 0)).collect()
 }
 
 /// From the column at `first` and the next.
-pub(super) fn name(row: &Row, first: usize) -> std::result::Result<Name, postgres::Error> {
+pub(super) fn name(row: &Row, first: usize) -> std::result::Result<Name, tokio_postgres::Error> {
     Ok(Name { schema: row.try_get(first)?, table: row.try_get(first + 1)? })
 }
 
 /// From a row that starts with the child's name, the parent's, and an array of the columns of each.
-pub(super) fn link(row: &Row) -> std::result::Result<Link, postgres::Error> {
+pub(super) fn link(row: &Row) -> std::result::Result<Link, tokio_postgres::Error> {
     let (from, to): (Vec<String>, Vec<String>) = (row.try_get(4)?, row.try_get(5)?);
     Ok(Link { child: name(row, 0)?, parent: name(row, 2)?, columns: from.into_iter().zip(to).collect() })
 }

@@ -1,17 +1,18 @@
 //! How to reach a PostgreSQL database.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
-use postgres::Client;
-use postgres::config::{Host, SslMode};
 use rustls::ClientConfig;
+use tokio::runtime::Runtime;
+use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::capture::PostgresCapture;
 use super::catalog;
+use super::client::Client;
 use super::dialect::Postgres;
 use super::error::Explain;
 use super::log::PostgresLog;
@@ -40,7 +41,7 @@ pub(super) const SESSION: &str = "
 
 #[derive(Clone)]
 pub(super) struct Config {
-    pub(super) driver: postgres::Config,
+    pub(super) driver: tokio_postgres::Config,
     tls: Tls,
 }
 
@@ -58,7 +59,7 @@ impl Config {
         let host_start = url.find('@').unwrap_or(0);
         let (address, query) = url.split_at(url[host_start..].find('?').map_or(url.len(), |at| host_start + at));
         let (tls, options) = Tls::parse(query.trim_start_matches('?'), base)?;
-        let mut driver: postgres::Config =
+        let mut driver: tokio_postgres::Config =
             format!("{address}?{}", options.join("&")).parse().map_err(|_| invalid("has an invalid port or option"))?;
         if driver.get_hosts().is_empty() {
             return Err(invalid("names no host"));
@@ -87,13 +88,20 @@ impl Config {
     }
 
     /// Stops the client's query. If that fails, the query runs to its end.
-    pub(super) fn cancel(&self, client: &postgres::CancelToken) {
-        let _ = self.tls().map(|tls| client.cancel_query(MakeRustlsConnect::new(tls)));
+    pub(super) fn cancel(&self, client: &tokio_postgres::CancelToken) {
+        if let (Ok(runtime), Ok(tls)) = (runtime(), self.tls()) {
+            let _ = runtime.block_on(client.cancel_query(MakeRustlsConnect::new(tls)));
+        }
+    }
+
+    fn dial(&self) -> Result<Client> {
+        let doing = || format!("connect to {self}");
+        Client::connect(runtime().explain(doing)?, &self.driver, MakeRustlsConnect::new(self.tls()?)).explain(doing)
     }
 
     pub(super) fn connect(&self) -> Result<(Client, Namespace)> {
         let doing = || format!("connect to {self}");
-        let mut client = self.driver.connect(MakeRustlsConnect::new(self.tls()?)).explain(doing)?;
+        let mut client = self.dial()?;
         client.batch_execute(SESSION).explain(doing)?;
         let row = client.query_one("SELECT coalesce(current_schema()::text, 'public')", &[]).explain(doing)?;
         Ok((client, Namespace { default_schema: Some(row.try_get(0).explain(doing)?), ignores_case: false }))
@@ -112,6 +120,10 @@ impl Config {
             (host, address)
         })
     }
+}
+
+fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 impl Connector for Config {
@@ -187,7 +199,7 @@ impl Connector for Config {
 
     fn script(&self) -> Result<Script> {
         let doing = || format!("connect to {self}");
-        let mut client = self.driver.connect(MakeRustlsConnect::new(self.tls()?)).explain(doing)?;
+        let mut client = self.dial()?;
         client.batch_execute("SET standard_conforming_strings = on").explain(doing)?;
         let (config, token) = (self.clone(), client.cancel_token());
         Ok(Script {

@@ -1,9 +1,10 @@
 //! What a reader needs to know of PostgreSQL's tables and queries. None of it locks a table.
 
-use postgres::types::Type as PgType;
-use postgres::{Client, Row};
+use tokio_postgres::Row;
+use tokio_postgres::types::Type as PgType;
 
 use super::catalog::{self, Relation};
+use super::client::Client;
 use super::dialect::Postgres;
 use super::error::Explain;
 use super::types;
@@ -102,10 +103,10 @@ pub(super) fn references(client: &mut Client) -> Result<Vec<Reference>> {
 
 /// For SQL that holds a job's own. Errors of class 42 are about its text, never about a row.
 pub(super) fn explain_sql<T>(
-    outcome: std::result::Result<T, postgres::Error>,
+    outcome: std::result::Result<T, tokio_postgres::Error>,
     doing: impl FnOnce() -> String,
 ) -> Result<T> {
-    let report = outcome.as_ref().err().and_then(postgres::Error::as_db_error);
+    let report = outcome.as_ref().err().and_then(tokio_postgres::Error::as_db_error);
     let problem = match report.map(|report| (report.code().code(), report)) {
         Some(("42501", _)) => None,
         Some((_, report)) if report.routine() == Some("exec_stmt_raise") => None,
@@ -124,10 +125,10 @@ pub(super) fn explain_sql<T>(
 
 /// For SQL that has been prepared. What the server then fails to look up is a value, as in `note::regclass`.
 pub(super) fn explain_execution<T>(
-    outcome: std::result::Result<T, postgres::Error>,
+    outcome: std::result::Result<T, tokio_postgres::Error>,
     doing: impl FnOnce() -> String,
 ) -> Result<T> {
-    let code = outcome.as_ref().err().and_then(postgres::Error::code).map(|code| code.code());
+    let code = outcome.as_ref().err().and_then(tokio_postgres::Error::code).map(|code| code.code());
     match code.filter(|&code| code != "42501" && matches!(code.get(..2), Some("42" | "0A" | "3D" | "3F"))) {
         Some(code) => {
             let cause = format!("cannot {}: the job's SQL fails on a value (SQLSTATE {code})", doing());

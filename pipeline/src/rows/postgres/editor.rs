@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use postgres::Row;
-use postgres::types::Type;
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 
 use super::catalog::link;
 use super::error::{Explain, judge};

@@ -3,7 +3,7 @@
 use std::error::Error as _;
 use std::io;
 
-use postgres::error::DbError;
+use tokio_postgres::error::DbError;
 
 use crate::rows::schema::Name;
 use crate::rows::store::{Refusal, RefusalKind, Route, Slot};
@@ -17,24 +17,21 @@ pub(super) trait Explain<T> {
     fn explain(self, doing: impl FnOnce() -> String) -> Result<T>;
 }
 
-impl<T> Explain<T> for std::result::Result<T, postgres::Error> {
+impl<T> Explain<T> for std::result::Result<T, tokio_postgres::Error> {
     fn explain(self, doing: impl FnOnce() -> String) -> Result<T> {
         self.map_err(|error| explain(&error, &doing()))
     }
 }
 
-/// `COPY` streams wrap the driver's errors.
 impl<T> Explain<T> for io::Result<T> {
     fn explain(self, doing: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|error| match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(inner) => explain(inner, &doing()),
-            None => Error::new(ErrorKind::Unavailable, format!("cannot {}: {error}", doing()), WAIT),
-        })
+        let remedy = "raise this node's limit on open files";
+        self.map_err(|error| Error::new(ErrorKind::Unavailable, format!("cannot {}: {error}", doing()), remedy))
     }
 }
 
 /// A refusal if the rows written to `target` are at fault.
-pub(super) fn judge(error: &postgres::Error, target: &Name) -> Result<Refusal> {
+pub(super) fn judge(error: &tokio_postgres::Error, target: &Name) -> Result<Refusal> {
     let is_about_rows = |report: &&DbError| {
         matches!(class(report), "21" | "22" | "23" | "44" | "P0") || report.code().code() == "54000"
     };
@@ -54,7 +51,7 @@ pub(super) fn judge(error: &postgres::Error, target: &Name) -> Result<Refusal> {
 }
 
 /// For a `COPY` into the route's staging table.
-pub(super) fn judge_copy(error: &postgres::Error, route: &Route) -> Result<Refusal> {
+pub(super) fn judge_copy(error: &tokio_postgres::Error, route: &Route) -> Result<Refusal> {
     let rejected = error.as_db_error().filter(|error| matches!(class(error), "22" | "23" | "42" | "54"));
     match rejected.and_then(|error| Some((error, failed_slot(error, route)?))) {
         Some((error, slot)) => {
@@ -82,7 +79,7 @@ fn failed_slot<'a>(error: &DbError, route: &'a Route) -> Option<&'a Slot> {
     mentions.min_by_key(|&(found, _)| found).map(|(_, slot)| slot)
 }
 
-fn explain(error: &postgres::Error, doing: &str) -> Error {
+fn explain(error: &tokio_postgres::Error, doing: &str) -> Error {
     let Some(report) = error.as_db_error() else {
         if let Some(failure) = crate::rows::tls::explain(error, doing) {
             return failure;

@@ -3,6 +3,7 @@
 mod calendar;
 mod capture;
 mod catalog;
+mod client;
 mod config;
 mod copy;
 mod describe;

@@ -1,10 +1,10 @@
 //! Writes the binary format of `COPY`, for ordinary values of the common types. The server reads it far faster than text.
 //!
-//! It judges nothing. Rows that hold anything else go as text, where `fit` and the server decide on them.
+//! It judges nothing. A row that holds anything else goes as text, where `fit` and the server decide on it.
 
 use super::calendar::{MICROS_PER_DAY, days_from_civil};
 use super::fit::holds_all_of;
-use super::unpack::{HEADER, NEGATIVE, TRAILER};
+use super::unpack::NEGATIVE;
 use crate::rows::schema::Kind;
 use crate::rows::store::{Field, Parcel, Route};
 use crate::rows::value::{Misfit, Value};
@@ -12,26 +12,46 @@ use crate::rows::value::{Misfit, Value};
 /// More digits than this are rare, and take the text format.
 const MAX_DECIMAL: usize = 100;
 
-/// The whole input of one `COPY`.
-pub(super) fn pack(route: &Route, parcel: &Parcel<'_>) -> Option<Vec<u8>> {
-    let kind = |field: &Field| {
-        let target = field.slot.data_type.filter(|target| !target.array)?;
-        Some((target.kind, holds_all_of(target, &field.source)))
-    };
-    let kinds: Vec<_> = route.fields.iter().map(kind).collect::<Option<_>>()?;
-    let mut out = Vec::with_capacity(parcel.rows.len() * 16 * kinds.len());
-    out.extend(HEADER);
-    for row in parcel.rows.clone() {
-        out.extend((kinds.len() as u16).to_be_bytes());
-        let mut kinds = kinds.iter();
-        let mut put = |value| kinds.next().and_then(|&(kind, is_sure)| put(&mut out, value, kind, is_sure));
-        parcel.put_row(route, row, |value, _, _| put(value).ok_or(Misfit::WrongType)).ok()?;
-    }
-    out.extend(TRAILER);
-    Some(out)
+/// Packs a parcel piece by piece, so that the server can load each while the next is made.
+pub(super) struct Packer<'a> {
+    route: &'a Route,
+    /// Its rows are those that are left.
+    parcel: Parcel<'a>,
+    /// For each field, its kind at the target, and whether that holds every value of the source's type.
+    kinds: Vec<(Kind, bool)>,
 }
 
-/// `is_sure` says that the column holds every value of the source's type.
+impl<'a> Packer<'a> {
+    pub(super) fn new(route: &'a Route, parcel: &Parcel<'a>) -> Option<Self> {
+        let kind = |field: &Field| {
+            let target = field.slot.data_type.filter(|target| !target.array)?;
+            Some((target.kind, holds_all_of(target, &field.source)))
+        };
+        Some(Self { route, parcel: parcel.clone(), kinds: route.fields.iter().map(kind).collect::<Option<_>>()? })
+    }
+
+    /// About `bytes` of rows. `None` at the end, and at a row that must go as text.
+    pub(super) fn next(&mut self, bytes: usize) -> Option<Vec<u8>> {
+        let mut out = Vec::with_capacity((2 * bytes).min(self.parcel.rows.len() * 16 * self.kinds.len()));
+        while out.len() < bytes && !self.parcel.rows.is_empty() {
+            let (start, mut kinds) = (out.len(), self.kinds.iter());
+            out.extend((self.kinds.len() as u16).to_be_bytes());
+            let mut put = |value| kinds.next().and_then(|&(kind, is_sure)| put(&mut out, value, kind, is_sure));
+            let row = self.parcel.rows.start;
+            if self.parcel.put_row(self.route, row, |value, _, _| put(value).ok_or(Misfit::WrongType)).is_err() {
+                out.truncate(start);
+                break;
+            }
+            self.parcel.rows.start += 1;
+        }
+        (!out.is_empty()).then_some(out)
+    }
+
+    pub(super) fn rest(self) -> Parcel<'a> {
+        self.parcel
+    }
+}
+
 #[inline]
 fn put(out: &mut Vec<u8>, value: Value<'_>, kind: Kind, is_sure: bool) -> Option<()> {
     match (value, kind) {

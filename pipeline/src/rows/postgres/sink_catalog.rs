@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use postgres::types::Type;
-use postgres::{Client, Row};
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 
 use super::catalog::{link, names};
+use super::client::Client;
 use super::error::Explain;
 use crate::Result;
 use crate::rows::schema::{Name, quote};

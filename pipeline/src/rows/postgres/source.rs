@@ -1,12 +1,10 @@
 //! Reads PostgreSQL tables with `COPY`, from one snapshot.
 
-use std::io::{self, BufRead};
 use std::sync::Arc;
 use std::time::Duration;
 
-use postgres::Client;
-
 use super::catalog::Relation;
+use super::client::Client;
 use super::config::Config;
 use super::describe;
 use super::dialect::Postgres;
@@ -70,26 +68,22 @@ impl PostgresReader {
         let mut unpacker = forms.collect::<Option<_>>().map(RowUnpacker::new);
         let format = if unpacker.is_some() { " BINARY" } else { "" };
         let copy = self.client.copy_out(&format!("COPY ({sql}) TO STDOUT{format}"));
-        let (mut stream, mut parser) = (describe::explain_execution(copy, doing)?, RowParser::new(layouts));
-        loop {
-            // The protocol sends each row as one message.
-            let line = match stream.fill_buf().map_err(io::Error::downcast) {
-                Ok(line) => line,
-                Err(Ok(reported)) => return describe::explain_execution(Err(reported), doing),
-                Err(Err(other)) => return io::Result::Err(other).explain(doing),
-            };
-            if line.is_empty() {
-                return Ok(());
+        let (mut copy, mut parser) = (describe::explain_execution(copy, doing)?, RowParser::new(layouts));
+        while let Some(lines) = describe::explain_execution(copy.next_rows(), doing)? {
+            for line in lines {
+                let line = match line {
+                    Ok(line) => line,
+                    Err(error) => return describe::explain_execution(Err(error), doing),
+                };
+                let taken = match (&mut unpacker, line.strip_prefix(HEADER).unwrap_or(&line)) {
+                    (Some(_), TRAILER | []) => Some(Ok(())),
+                    (Some(unpacker), row) => unpacker.unpack(row, &mut each),
+                    (None, _) => parser.parse(&line, &mut each),
+                };
+                taken.ok_or_else(|| changed(table))??;
             }
-            let taken = match (&mut unpacker, line.strip_prefix(HEADER).unwrap_or(line)) {
-                (Some(_), TRAILER | []) => Some(Ok(())),
-                (Some(unpacker), row) => unpacker.unpack(row, &mut each),
-                (None, _) => parser.parse(line, &mut each),
-            };
-            taken.ok_or_else(|| changed(table))??;
-            let length = line.len();
-            stream.consume(length);
         }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::str;
 
-use postgres::types::Type as WireType;
+use tokio_postgres::types::Type as WireType;
 
 use super::calendar::{MICROS_PER_DAY, civil_from_days};
 use crate::rows::arrays::Layout;
@@ -49,14 +49,14 @@ impl Form {
 pub(super) struct RowUnpacker {
     forms: Vec<Form>,
     /// The row's decimals and times, and for each its column and place.
-    spelled: String,
+    spelled: Vec<u8>,
     spans: Vec<(usize, Range<usize>)>,
     spare: Vec<Value<'static>>,
 }
 
 impl RowUnpacker {
     pub(super) fn new(forms: Vec<Form>) -> Self {
-        Self { forms, spelled: String::new(), spans: Vec::new(), spare: Vec::new() }
+        Self { forms, spelled: Vec::new(), spans: Vec::new(), spare: Vec::new() }
     }
 
     /// `None` if the row does not match the forms.
@@ -80,19 +80,19 @@ impl RowUnpacker {
                 Form::Text => Value::Text(str::from_utf8(field).ok()?),
                 Form::Bytes => Value::Bytes(field),
                 Form::Decimal | Form::Date | Form::Timestamp | Form::Instant => {
-                    let (out, start) = (&mut self.spelled, self.spans.last().map_or(0, |(_, span)| span.end));
-                    if form == Form::Decimal {
-                        spell_decimal(field, out)?
-                    } else {
-                        spell_moment(integer(field)?, form, out)
+                    let (start, out) = (self.spelled.len(), &mut self.spelled);
+                    match form {
+                        Form::Decimal => spell_decimal(field, out)?,
+                        _ => spell_moment(integer(field)?, form, out),
                     }
                     self.spans.push((column, start..out.len()));
                     Value::Null
                 }
             });
         }
+        let spelled = str::from_utf8(&self.spelled).ok()?;
         for (column, span) in &self.spans {
-            row[*column] = Value::Text(&self.spelled[span.clone()]);
+            row[*column] = Value::Text(&spelled[span.clone()]);
         }
         let is_whole = rest.is_empty() && usize::from(u16::from_be_bytes(*width)) == row.len();
         let taken = is_whole.then(|| take(&row));
@@ -118,7 +118,7 @@ fn float(field: &[u8]) -> Option<f64> {
 }
 
 /// Four words (count, weight, sign, scale), then digits in base 10,000, of which the first counts 10,000^weight.
-fn spell_decimal(field: &[u8], out: &mut String) -> Option<()> {
+fn spell_decimal(field: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let ([_, weight, sign, scale], digits) = field.as_chunks().0.split_first_chunk()?;
     let (weight, scale) = (i32::from(i16::from_be_bytes(*weight)), usize::from(u16::from_be_bytes(*scale)));
     let digit = |power: i32| {
@@ -127,56 +127,68 @@ fn spell_decimal(field: &[u8], out: &mut String) -> Option<()> {
     };
     match u16::from_be_bytes(*sign) {
         0 => {}
-        NEGATIVE => out.push('-'),
+        NEGATIVE => out.push(b'-'),
         special => {
             let names = [(0xc000, "NaN"), (0xd000, "Infinity"), (0xf000, "-Infinity")];
-            out.push_str(names.iter().find(|(sign, _)| *sign == special)?.1);
+            out.extend(names.iter().find(|(sign, _)| *sign == special)?.1.as_bytes());
             return Some(());
         }
     }
-    out.push_str(itoa::Buffer::new().format(digit(weight.max(0))));
-    (0..weight).rev().for_each(|power| pad::<4>(digit(power), out));
+    out.extend(itoa::Buffer::new().format(digit(weight.max(0))).as_bytes());
+    (0..weight).rev().for_each(|power| out.extend(padded::<4>(digit(power))));
     if scale > 0 {
-        out.push('.');
+        out.push(b'.');
         let end = out.len() + scale;
-        (1..=scale.div_ceil(4) as i32).for_each(|power| pad::<4>(digit(-power), out));
+        (1..=scale.div_ceil(4) as i32).for_each(|power| out.extend(padded::<4>(digit(-power))));
         out.truncate(end);
     }
     Some(())
 }
 
 /// `since` counts days, or else microseconds, from the year 2000.
-fn spell_moment(since: i64, form: Form, out: &mut String) {
-    let (greatest, unit) = if form == Form::Date { (i32::MAX.into(), 1) } else { (i64::MAX, MICROS_PER_DAY) };
+fn spell_moment(since: i64, form: Form, out: &mut Vec<u8>) {
+    let (greatest, days, micros) = match form {
+        Form::Date => (i32::MAX.into(), since, 0),
+        _ => (i64::MAX, since.div_euclid(MICROS_PER_DAY), since.rem_euclid(MICROS_PER_DAY) as u64),
+    };
     if since == greatest || since == !greatest {
-        return out.push_str(if since > 0 { "infinity" } else { "-infinity" });
+        return out.extend(if since > 0 { "infinity" } else { "-infinity" }.as_bytes());
     }
-    let ((year, month, day), micros) = (civil_from_days(since.div_euclid(unit)), since.rem_euclid(unit) as u64);
-    match if year > 0 { year as u64 } else { (1 - year) as u64 } {
-        short @ ..10_000 => pad::<4>(short, out),
-        long => out.push_str(itoa::Buffer::new().format(long)),
+    let part = |separator: u8, number: u32| {
+        let [tens, ones] = padded(number);
+        [separator, tens, ones]
+    };
+    let (year, month, day) = civil_from_days(days);
+    match if year > 0 { year } else { 1 - year } {
+        short @ ..10_000 => out.extend(padded::<4>(short as u32)),
+        long => out.extend(itoa::Buffer::new().format(long).as_bytes()),
     }
-    let seconds = micros / 1_000_000;
-    let parts = [('-', month), ('-', day), (' ', seconds / 3600), (':', seconds / 60 % 60), (':', seconds % 60)];
-    for (separator, part) in parts.into_iter().take(if form == Form::Date { 2 } else { 5 }) {
-        out.push(separator);
-        pad::<2>(part, out);
-    }
-    if let fraction @ 1.. = micros % 1_000_000 {
-        out.push('.');
-        pad::<6>(fraction, out);
-        out.truncate(out.trim_end_matches('0').len());
+    out.extend([part(b'-', month as u32), part(b'-', day as u32)].as_flattened());
+    if form != Form::Date {
+        let (seconds, fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
+        out.extend(
+            [part(b' ', seconds / 3600), part(b':', seconds / 60 % 60), part(b':', seconds % 60)].as_flattened(),
+        );
+        if fraction > 0 {
+            out.push(b'.');
+            out.extend(padded::<6>(fraction));
+            while out.pop_if(|digit| *digit == b'0').is_some() {}
+        }
     }
     if form == Form::Instant {
-        out.push_str("+00");
+        out.extend(b"+00");
     }
     if year <= 0 {
-        out.push_str(" BC");
+        out.extend(b" BC");
     }
 }
 
 /// The last `N` digits of `number`.
 #[inline]
-fn pad<const N: u32>(number: u64, out: &mut String) {
-    (0..N).rev().for_each(|power| out.push(char::from(b'0' + (number / 10u64.pow(power) % 10) as u8)));
+fn padded<const N: usize>(mut number: u32) -> [u8; N] {
+    let mut digits = [0; N];
+    for digit in digits.iter_mut().rev() {
+        (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+    }
+    digits
 }

@@ -79,7 +79,7 @@ pub(super) fn check(log: &mut PostgresLog, tables: &[&Table]) -> Result<Vec<Find
 
 impl Server {
     fn read(log: &mut PostgresLog) -> Result<Self> {
-        let read = |row: postgres::Row| {
+        let read = |row: tokio_postgres::Row| {
             Ok(Self {
                 version: row.try_get(0)?,
                 is_standby: row.try_get(1)?,

@@ -1,11 +1,11 @@
 //! How a table is stored and published, from which it follows what the log leaves out.
 
-use postgres::Client;
-use postgres::types::Type;
 use serde::{Deserialize, Serialize};
+use tokio_postgres::types::Type;
 
 use crate::Result;
 use crate::rows::changelog::{Drift, Shape};
+use crate::rows::postgres::client::Client;
 use crate::rows::postgres::error::Explain;
 use crate::rows::schema::Name;
 

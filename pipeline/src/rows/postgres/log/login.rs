@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use ferry_platform::socket;
-use postgres::config::{Host, SslMode};
 use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::frontend;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 use socket2::SockRef;
+use tokio_postgres::config::{Host, SslMode};
 
 use super::connection::{Connection, Report, Socket, lost};
 use super::garbled;
@@ -110,7 +110,7 @@ impl Login {
 
     fn log_in(&self, socket: Socket) -> Result<Connection> {
         let (mut connection, driver) = (Connection::new(socket), &self.config.driver);
-        if driver.get_channel_binding() == postgres::config::ChannelBinding::Require {
+        if driver.get_channel_binding() == tokio_postgres::config::ChannelBinding::Require {
             let cause = "a replication connection cannot bind its channel";
             return Err(Error::new(ErrorKind::Config, cause, "use sslmode=verify-full in place of channel_binding"));
         }

@@ -15,16 +15,16 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use layout::Layout;
 use login::Login;
-use postgres::Client;
-use postgres::error::SqlState;
-use postgres::types::{FromSqlOwned, PgLsn, ToSql};
 use tail::PostgresTail;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSqlOwned, PgLsn, ToSql};
 
 use super::catalog;
 use super::config::Config;
 use super::error::Explain;
 use crate::rows::arrays;
 use crate::rows::changelog::{ChangeLog, Drift, Horizon, Mark, Offset, Shape, Tail};
+use crate::rows::postgres::client::Client;
 use crate::rows::reader::{Canceller, Reader};
 use crate::rows::schema::{Name, Table};
 use crate::rows::value::Value;
@@ -125,7 +125,7 @@ impl PostgresLog {
 
     /// Where the slot has been released to, whether it is lost, and where the log ends.
     fn slot(&mut self) -> Result<Option<(Offset, bool, Offset)>> {
-        let read = |row: postgres::Row| {
+        let read = |row: tokio_postgres::Row| {
             let released = row.try_get::<_, Option<PgLsn>>(0)?.map_or(0, offset);
             Ok((released, row.try_get(1)?, offset(row.try_get(2)?)))
         };

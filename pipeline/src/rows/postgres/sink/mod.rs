@@ -5,13 +5,14 @@ mod writing;
 
 use std::collections::HashMap;
 
-use postgres::{Client, Statement};
+use tokio_postgres::Statement;
 use values::{bind, number_placeholders, value};
 
 use super::catalog::Relation;
 use super::error::{Explain, judge};
 use super::{sink_catalog as catalog, sink_ddl as ddl};
 use crate::rows::pattern::Namespace;
+use crate::rows::postgres::client::Client;
 use crate::rows::schema::{Kind, Name, Table, Type, comma_separated, quote};
 use crate::rows::store::{Alteration, Dialect, EachRow, Index, Link, Parcel, ROW, Route, Slot, Store, Verdict};
 use crate::rows::value::Value;

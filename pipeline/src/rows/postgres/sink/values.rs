@@ -1,7 +1,7 @@
 //! The parameters and results of a sink's own statements.
 
-use postgres::Row;
-use postgres::types::{ToSql, Type as WireType};
+use tokio_postgres::Row;
+use tokio_postgres::types::{ToSql, Type as WireType};
 
 use crate::rows::value::Value;
 
@@ -33,7 +33,7 @@ pub(super) fn bind<'a>(value: &'a Value<'_>) -> (&'a (dyn ToSql + Sync), WireTyp
     }
 }
 
-pub(super) fn value(row: &Row, index: usize) -> std::result::Result<Value<'_>, postgres::Error> {
+pub(super) fn value(row: &Row, index: usize) -> std::result::Result<Value<'_>, tokio_postgres::Error> {
     let value = match *row.columns()[index].type_() {
         WireType::BOOL => row.try_get::<_, Option<_>>(index)?.map(Value::Bool),
         WireType::INT4 => row.try_get::<_, Option<i32>>(index)?.map(|integer| Value::Int(integer.into())),

@@ -1,14 +1,18 @@
 //! The statements that carry rows, each in as few round trips as the server allows.
 
 use std::collections::hash_map::Entry;
-use std::io::Write;
+use std::{iter, mem};
 
-use postgres::SimpleQueryMessage;
+use tokio_postgres::SimpleQueryMessage;
 
 use super::PostgresStore;
 use crate::Result;
+use crate::rows::postgres::client::CopyIn;
+use crate::rows::postgres::copy::end_row;
 use crate::rows::postgres::error::{Explain, judge_copy};
-use crate::rows::postgres::{copy, fit, pack};
+use crate::rows::postgres::fit;
+use crate::rows::postgres::pack::Packer;
+use crate::rows::postgres::unpack::{HEADER, TRAILER};
 use crate::rows::schema::{comma_separated, quote};
 use crate::rows::store::{Parcel, Refusal, Route, Verdict};
 
@@ -20,7 +24,10 @@ impl PostgresStore {
     }
 
     /// Foreign keys are checked when a statement ends, so tables that are changed by one may refer to each other.
-    pub(super) fn change_at_once(&mut self, statements: &[String]) -> std::result::Result<Vec<u64>, postgres::Error> {
+    pub(super) fn change_at_once(
+        &mut self,
+        statements: &[String],
+    ) -> std::result::Result<Vec<u64>, tokio_postgres::Error> {
         let parts =
             statements.iter().enumerate().map(|(number, sql)| format!("_ferry_{number} AS ({sql} RETURNING 1)"));
         let counts = (0..statements.len()).map(|number| format!("(SELECT count(*) FROM _ferry_{number})"));
@@ -33,7 +40,10 @@ impl PostgresStore {
         Ok(counts.collect())
     }
 
-    pub(super) fn change_in_turn(&mut self, statements: &[String]) -> std::result::Result<Vec<u64>, postgres::Error> {
+    pub(super) fn change_in_turn(
+        &mut self,
+        statements: &[String],
+    ) -> std::result::Result<Vec<u64>, tokio_postgres::Error> {
         let (skipped, sql) = (self.prelude.len(), self.after_prelude(&statements.join("; ")));
         let counts = self.client.simple_query(&sql)?.into_iter().filter_map(|reply| match reply {
             SimpleQueryMessage::CommandComplete(count) => Some(count),
@@ -42,48 +52,63 @@ impl PostgresStore {
         Ok(counts.skip(skipped).collect())
     }
 
-    fn copy_in(&mut self, sql: String) -> std::result::Result<postgres::CopyInWriter<'_>, postgres::Error> {
-        let prelude = self.after_prelude("");
+    /// `format` ends the statement.
+    fn copy_in(&mut self, route: &Route, format: &str) -> std::result::Result<CopyIn<'_>, tokio_postgres::Error> {
+        let columns = comma_separated(route.fields.iter().map(|field| quote(&field.slot.name)));
+        let (prelude, staging) = (self.after_prelude(""), route.staging.quoted());
         self.client.batch_execute(&prelude)?;
-        let statement = match self.copies.entry(sql) {
+        let statement = match self.copies.entry(format!("COPY {staging} ({columns}) FROM STDIN {format}")) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
                 let statement = self.client.prepare(unknown.key())?;
                 unknown.insert(statement)
             }
         };
-        self.client.copy_in(&*statement)
+        self.client.copy_in(statement)
     }
 
+    /// In the binary format as far as that goes, and the rest as text.
     pub(super) fn copy(&mut self, route: &Route, parcel: &Parcel<'_>) -> Result<Verdict<()>> {
-        let doing = || format!("load table {}", route.target);
-        let columns = comma_separated(route.fields.iter().map(|field| quote(&field.slot.name)));
-        let sql = format!("COPY {} ({columns}) FROM STDIN", route.staging.quoted());
-        let finish = |writer: postgres::CopyInWriter<'_>| match writer.finish() {
-            Ok(count) if count == parcel.rows.len() as u64 => Ok(Ok(())),
-            Ok(_) => Ok(Err(Refusal::not_taken())),
-            Err(error) => judge_copy(&error, route).map(Err),
-        };
-        if let Some(packed) = pack::pack(route, parcel) {
-            let mut writer = self.copy_in(format!("{sql} BINARY")).explain(doing)?;
-            packed.chunks(4 * COPY_CHUNK_BYTES).try_for_each(|chunk| writer.write_all(chunk)).explain(doing)?;
-            return finish(writer);
+        let Some(mut packer) = Packer::new(route, parcel) else { return self.copy_text(route, parcel) };
+        let Some(first) = packer.next(COPY_CHUNK_BYTES) else { return self.copy_text(route, parcel) };
+        let mut copy = self.copy_in(route, "BINARY").explain(loading(route))?;
+        let rows = iter::once(first).chain(iter::from_fn(|| packer.next(COPY_CHUNK_BYTES)));
+        let mut chunks = iter::once(HEADER.into()).chain(rows).chain([TRAILER.into()]);
+        chunks.try_for_each(|chunk| copy.send(chunk)).explain(loading(route))?;
+        let rest = packer.rest();
+        match finish(copy, route, parcel.rows.len() - rest.rows.len())? {
+            Ok(()) if !rest.rows.is_empty() => self.copy_text(route, &rest),
+            verdict => Ok(verdict),
         }
+    }
 
-        let mut writer = self.copy_in(sql).explain(doing)?;
-        let mut lines = Vec::with_capacity(2 * COPY_CHUNK_BYTES);
+    fn copy_text(&mut self, route: &Route, parcel: &Parcel<'_>) -> Result<Verdict<()>> {
+        let (mut copy, mut lines) = (self.copy_in(route, "").explain(loading(route))?, Vec::new());
         for row in parcel.rows.clone() {
             let put =
                 parcel.put_row(route, row, |value, source, slot| fit::put(&mut lines, value, source, slot.data_type));
             if put.is_err() {
                 return Ok(put);
             }
-            copy::end_row(&mut lines);
-            if lines.len() >= COPY_CHUNK_BYTES || row + 1 == parcel.rows.end {
-                writer.write_all(&lines).and_then(|()| writer.flush()).explain(doing)?;
-                lines.clear();
+            end_row(&mut lines);
+            if lines.len() >= COPY_CHUNK_BYTES {
+                copy.send(mem::replace(&mut lines, Vec::with_capacity(2 * COPY_CHUNK_BYTES)))
+                    .explain(loading(route))?;
             }
         }
-        finish(writer)
+        copy.send(lines).explain(loading(route))?;
+        finish(copy, route, parcel.rows.len())
     }
+}
+
+fn finish(copy: CopyIn<'_>, route: &Route, sent: usize) -> Result<Verdict<()>> {
+    match copy.finish() {
+        Ok(count) if count == sent as u64 => Ok(Ok(())),
+        Ok(_) => Ok(Err(Refusal::not_taken())),
+        Err(error) => judge_copy(&error, route).map(Err),
+    }
+}
+
+fn loading(route: &Route) -> impl FnOnce() -> String {
+    || format!("load table {}", route.target)
 }
