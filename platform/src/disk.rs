@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
+use std::ops::Range;
 /// Reading and writing at an offset, and a file's inode and times.
 pub use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -42,9 +43,9 @@ pub fn next_data(file: &File, offset: u64) -> Option<u64> {
     rustix::fs::seek(file, SeekFrom::Data(offset)).ok()
 }
 
-/// Starts writing the dirty pages below `end`, and frees the clean ones. It is advice: a sync reports any failure.
-pub fn write_back(file: &File, end: u64) {
-    let _ = rustix::fs::fadvise(file, 0, NonZeroU64::new(end), Advice::DontNeed);
+/// Starts writing the dirty pages in `range`, and frees the clean ones. It is advice: a sync reports any failure.
+pub fn write_back(file: &File, range: Range<u64>) {
+    let _ = rustix::fs::fadvise(file, range.start, NonZeroU64::new(range.end - range.start), Advice::DontNeed);
 }
 
 /// Syncs the whole file system, and reports its failures since `anchor` was opened.

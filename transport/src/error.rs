@@ -19,6 +19,8 @@ pub enum Error {
     NewerFormat { path: PathBuf },
     #[error("cannot listen on {address}: {cause}; free the port, or set `listen` in node.toml to a local address")]
     Listen { address: String, cause: io::Error },
+    #[error("cannot start a thread: {0}; raise the limit on processes")]
+    NoThread(io::Error),
     #[error("a {what} of {length} bytes is over the limit of {limit}")]
     TooLong { what: &'static str, length: usize, limit: usize },
     #[error(transparent)]

@@ -11,13 +11,16 @@ use ferry_protocol::switch::{Event, Inbound, Switch};
 use ferry_protocol::wire::Trail;
 use ferry_protocol::{NodeId, StreamId};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use crate::complaints::Complaints;
 use crate::incoming::Incoming;
 use crate::link::Health;
 use crate::network::{Network, Terms};
 use crate::spool::{Spool, Tenant};
+
+/// Each holds up to two commits in memory.
+const MAX_LEADS: usize = 2;
 
 pub(crate) struct Hub {
     pub(crate) spool: Spool,
@@ -27,6 +30,8 @@ pub(crate) struct Hub {
     /// About what others send. Apart, so that a flood of these cannot silence the rest.
     pub(crate) refusals: Complaints,
     pub(crate) strangers: Complaints,
+    /// For the writers that go on while they commit.
+    pub(crate) leads: Arc<Semaphore>,
     pub(crate) janitor: OnceLock<Thread>,
     state: Mutex<State>,
     deadline_moved: Notify,
@@ -75,6 +80,7 @@ impl Hub {
             complaints: Complaints::default(),
             refusals: Complaints::default(),
             strangers: Complaints::default(),
+            leads: Semaphore::new(MAX_LEADS).into(),
             janitor: OnceLock::new(),
             state: Mutex::new(state),
             deadline_moved: Notify::new(),

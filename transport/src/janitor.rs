@@ -35,6 +35,7 @@ pub(crate) fn run(hub: &Arc<Hub>, stop: &CancellationToken) {
         }
         if next_expiry <= now {
             report(one_way::expire(hub));
+            hub.spool.journals().into_iter().for_each(|(_, journal)| report(journal.sweep()));
             // It looks at every segment that is kept, and must not become the janitor's main work.
             next_expiry = now + EXPIRE_EVERY.max(now.elapsed() * 50);
         }

@@ -16,6 +16,7 @@ mod positions;
 mod recovery;
 mod spool;
 mod status;
+mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,9 +33,10 @@ pub use error::Error;
 pub use incoming::{Incoming, Next};
 pub use network::{Link, LinkFolder, Member, Network, Retention, Window};
 pub use one_way::{Arriving, Departed};
-pub use outgoing::{Breach, Outgoing, Standing, Valve, Writer};
+pub use outgoing::{Breach, Outgoing, Standing, Valve};
 pub use spool::{Commit, MAX_CURSOR};
 pub use status::{LinkStatus, Status, spell_hash};
+pub use writer::Writer;
 
 use error::Result;
 use hub::Hub;

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use ferry_protocol::StreamId;
-use ferry_protocol::stream::{Fate, Packer};
+use ferry_protocol::stream::Fate;
 use ferry_protocol::wire::Refusal;
 
-use crate::error::{Result, at_most};
+use crate::error::Result;
 use crate::hub::Hub;
-use crate::spool::{Appender, Commit, Journal, MAX_CURSOR};
-
-const COMMIT_BYTES: usize = 4 << 20;
+use crate::spool::{Commit, Journal};
+use crate::writer::Writer;
 
 /// A durable, ordered stream of messages to one node. It goes on being delivered, across restarts, until it is closed.
 pub struct Outgoing {
@@ -121,17 +120,7 @@ impl Outgoing {
 
     /// Continues from the last commit. A stream has one writer at a time.
     pub fn writer(&mut self) -> Writer {
-        let (end, size) = (self.journal.spooled().mark, self.hub.terms().network.packet_size);
-        Writer {
-            hub: Arc::clone(&self.hub),
-            id: self.id,
-            packer: Packer::new(self.journal.label.clone(), size, end),
-            appender: Appender::new(Arc::clone(&self.journal)),
-            messages: end.messages,
-            committed: end.messages,
-            uncommitted_bytes: 0,
-            commit_bytes: COMMIT_BYTES.min(self.hub.lock().capacity_bytes as usize / 8),
-        }
+        Writer::new(Arc::clone(&self.hub), self.id, Arc::clone(&self.journal))
     }
 
     /// Drops what is still spooled, here and at the relays, and tells the destination that the stream is over.
@@ -159,61 +148,5 @@ pub struct Valve {
 impl Valve {
     pub fn set_open(&self, is_open: bool) {
         self.hub.update(|state, _| state.switch.sender(self.id).map(|sender| sender.withhold(!is_open)));
-    }
-}
-
-/// Adds messages to a stream. Dropping it takes back those not committed. After an error, drop it.
-pub struct Writer {
-    hub: Arc<Hub>,
-    id: StreamId,
-    packer: Packer,
-    appender: Appender,
-    messages: u64,
-    committed: u64,
-    uncommitted_bytes: usize,
-    commit_bytes: usize,
-}
-
-impl Writer {
-    /// Returns the message's number.
-    pub fn push(&mut self, message: &[u8]) -> Result<u64> {
-        let mut outcome = Ok(());
-        self.packer.push(message, |sequence, hash, body| {
-            if outcome.is_ok() {
-                outcome = self.appender.push(sequence, hash, body);
-            }
-        })?;
-        self.messages += 1;
-        self.uncommitted_bytes += message.len();
-        outcome.map(|()| self.messages - 1)
-    }
-
-    /// Whether enough has been pushed to be worth a sync.
-    pub fn is_due(&self) -> bool {
-        self.uncommitted_bytes >= self.commit_bytes
-    }
-
-    /// Makes the messages pushed so far durable together with `cursor`, and lets them leave. Without any, does nothing.
-    pub fn commit(&mut self, cursor: Vec<u8>) -> Result<()> {
-        if self.messages == self.committed {
-            return Ok(());
-        }
-        at_most("cursor", &cursor, MAX_CURSOR)?;
-        let mut outcome = Ok(());
-        let mark = self.packer.flush(|sequence, hash, body| outcome = self.appender.push(sequence, hash, body));
-        outcome?;
-        let hashes = self.appender.commit(Commit { mark, cursor })?;
-        (self.committed, self.uncommitted_bytes) = (mark.messages, 0);
-        self.hub
-            .update(|state, now| state.switch.sender(self.id).map(|it| it.handle_spooled(now, hashes, mark.messages)));
-        Ok(())
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        // The open segment may be all staged already, and then no receipt will come to get it deleted.
-        self.appender.finish();
-        self.hub.call_janitor(self.id);
     }
 }

@@ -9,6 +9,7 @@ mod act;
 mod attempt;
 mod begin;
 mod board;
+mod commit;
 mod follow;
 mod lag;
 mod liaison;

@@ -12,15 +12,13 @@ use super::act::Gate;
 use super::passage::Passage;
 use super::place::Start;
 use super::reading::{NO_RUN_YET, Reading};
-use super::{Courier, Errand, Task, Tenure, Term};
+use super::{Courier, Errand, Task, Term};
 use crate::Result;
 use crate::history::Finished;
 use crate::message::Message;
 use crate::report::{Run, State};
 use crate::schedule::Meter;
 
-/// The longest that a message waits for others to share its sync, while the source keeps yielding.
-pub(super) const COMMIT_AGE: Duration = Duration::from_millis(100);
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(100);
 /// A run that the spool has had no room for this long gives its turn to another.
 const YIELD_AFTER: Duration = Duration::from_secs(2);
@@ -212,7 +210,10 @@ impl Courier {
         if reading.shedding.is_some() && !awaits_more {
             self.end_chunk(&mut reading)?;
         } else if reading.writers.iter().any(Writer::is_due) || reading.commit_by <= Instant::now() {
-            self.commit(&mut reading)?;
+            match batch.ends_mid_file() {
+                true => self.start_commit(&mut reading)?,
+                false => self.commit(&mut reading)?,
+            }
         }
         self.show(&reading, |run| {
             (run.state, run.expected, run.read) = (State::Reading, reading.expected, reading.place.tally);
@@ -290,21 +291,6 @@ impl Courier {
         reading.write(&Message::End { run: reading.place.run })??;
         reading.place.is_mid_run = false;
         self.commit(reading)
-    }
-
-    pub(super) fn commit(&mut self, reading: &mut Reading) -> Result<()> {
-        if self.term.as_ref().is_some_and(|term| term.tenure() == Tenure::Lost) {
-            return Ok(());
-        }
-        self.keep_before_sending()?;
-        let finished = std::mem::take(&mut reading.finished);
-        self.passage.iter().flat_map(Passage::ends).try_for_each(|end| self.harbour.history.expect(end, &finished))?;
-        reading.writers.iter_mut().try_for_each(|writer| writer.commit(reading.place.encode()))?;
-        reading.commit_by = Instant::now() + COMMIT_AGE;
-        if let Some((_, source)) = self.source.as_mut().filter(|_| reading.has_written && !reading.is_repair()) {
-            source.spooled(&reading.place.cursor);
-        }
-        Ok(())
     }
 
     pub(super) fn take_remarks(&mut self, reading: &mut Reading) {

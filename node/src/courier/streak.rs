@@ -11,7 +11,7 @@ use ferry_pipeline::{Pass, Source};
 use jiff::Timestamp;
 
 use super::Courier;
-use super::read::COMMIT_AGE;
+use super::commit::COMMIT_AGE;
 use super::reading::{NO_RUN_YET, Reading};
 use crate::Result;
 use crate::report::State;

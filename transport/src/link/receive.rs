@@ -76,7 +76,6 @@ impl<'a> Intake<'a> {
             return Err(Hangup::PacketSize { theirs: bytes.len(), ours });
         }
         self.bytes += ours as u64;
-        let start = bytes.as_ptr().addr();
         let mut packet = Packet::parse(&mut bytes)?;
         let envelope = packet.header.envelope;
         let (terms, neighbour) = (self.terms, self.link.neighbour);
@@ -98,8 +97,7 @@ impl<'a> Intake<'a> {
             Arrival::Posted => {}
             Arrival::Discard(cause) => refuse(&cause),
             Arrival::Relay(flow) => {
-                let length = packet.bytes().len();
-                if self.store(Tenant::Relayed(flow), envelope, bytes.freeze().slice(..length), is_dear) {
+                if self.store(Tenant::Relayed(flow), envelope, packet.bytes(), is_dear) {
                     hub.lock().switch.handle_relay_spooled(flow, packets);
                 }
             }
@@ -116,10 +114,7 @@ impl<'a> Intake<'a> {
             }
             Arrival::Data(inbound) => match self.terms.keyring.open(packet) {
                 Ok(body) => {
-                    let at = body.as_ptr().addr() - start;
-                    let body = at..at + body.len();
-                    self.take_body(inbound, envelope, bytes.freeze().slice(body), is_dear)
-                        .unwrap_or_else(|cause| refuse(&cause));
+                    self.take_body(inbound, envelope, body, is_dear).unwrap_or_else(|cause| refuse(&cause));
                     self.fed.insert(inbound);
                 }
                 Err(cause) => {
@@ -138,11 +133,11 @@ impl<'a> Intake<'a> {
         &mut self,
         inbound: Inbound,
         envelope: Envelope,
-        body: Bytes,
+        body: &[u8],
         is_dear: bool,
     ) -> Result<(), &'static str> {
         let Envelope { lane, sequence, .. } = envelope;
-        let (hub, label) = (self.link.hub, Body::parse(&body).map_err(|_| "its body is malformed")?.label);
+        let (hub, label) = (self.link.hub, Body::parse(body).map_err(|_| "its body is malformed")?.label);
         let mut state = hub.lock();
         let receiver = state.switch.open_receiver(lane, inbound, label);
         let receiver = receiver.ok_or("that node has too many streams open here; this one waits its turn")?;
@@ -165,9 +160,11 @@ impl<'a> Intake<'a> {
         &mut self,
         tenant: Tenant,
         Envelope { lane, sequence, .. }: Envelope,
-        content: Bytes,
+        content: &[u8],
         is_dear: bool,
     ) -> bool {
+        // A slice would keep the whole of the link's buffer alive.
+        let content = Bytes::copy_from_slice(content);
         if is_dear {
             self.unsynced.entry((tenant, lane)).or_default().push((sequence, content));
             return false;

@@ -71,7 +71,7 @@ impl CheckpointFile {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.at(&path)?,
         };
-        let newest = bytes.chunks(SLOT).filter_map(Head::decode).max_by_key(|(head, _)| head.sequence);
+        let newest = bytes.chunks(SLOT).filter_map(|slot| Head::decode(0, slot)).max_by_key(|(head, _)| head.sequence);
         let Some((head, content)) = newest else { return Ok(None) };
         match wire::decode::<(u8, Checkpoint)>(content) {
             Ok(((VERSION, checkpoint), _)) => Ok(Some((Self { path, generation: head.sequence }, checkpoint))),
@@ -83,7 +83,7 @@ impl CheckpointFile {
     pub(super) fn write(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let (generation, mut content, mut slot) = (self.generation + 1, Vec::new(), Vec::new());
         wire::encode(&(VERSION, checkpoint), &mut content);
-        Head::of(Kind::Commit, generation, &content).encode(&content, &mut slot);
+        Head::of(Kind::Commit, generation, &content).encode(0, &content, &mut slot);
         let file = File::options().write(true).open(&self.path).at(&self.path)?;
         file.write_all_at(&slot, generation % 2 * SLOT as u64).and_then(|()| file.sync_data()).at(&self.path)?;
         self.generation = generation;

@@ -17,7 +17,7 @@ use super::sync_folder;
 use crate::error::{At, Result};
 
 /// The most that all of a node's depots keep in memory. Further packets go straight to disk.
-const MEMORY_LIMIT: usize = 24 << 20;
+const MEMORY_LIMIT: usize = 20 << 20;
 /// A packet that has not moved on by then goes to disk. So does a segment close, once nothing comes for this long.
 const LINGER: Duration = Duration::from_millis(300);
 
@@ -78,7 +78,7 @@ impl Depot {
         self.fresh.lock().contains_key(&sequence) || self.shelf.holds(sequence)
     }
 
-    /// `weight` is the size of the buffer that `content` keeps alive.
+    /// It counts as `weight` bytes, however short it is.
     pub(crate) fn put(&self, now: Instant, sequence: u64, content: Bytes, weight: usize) -> Result<()> {
         let has_room = self.memory.0.fetch_add(weight, Relaxed) + weight <= MEMORY_LIMIT;
         let packet = Fresh { content, since: now, weight, memory: Arc::clone(&self.memory) };
@@ -173,7 +173,7 @@ impl Depot {
         for (sequence, content) in packets {
             let head = Head::of(Kind::Packet, *sequence, content);
             records.push(Record { head, offset: segment.length() + bytes.len() as u64 });
-            head.encode(content, &mut bytes);
+            head.encode(segment.seed, content, &mut bytes);
         }
         let sync = |segment: &Segment| {
             segment.sync()?;

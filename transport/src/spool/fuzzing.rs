@@ -18,7 +18,7 @@ pub fn recover(scratch: &Path, mut records: &[u8]) -> Option<()> {
         let kind = if kind % 2 == 0 { Kind::Packet } else { Kind::Commit };
         // So that the highest numbers are tried too.
         let sequence = i64::from(sequence.cast_signed()).cast_unsigned();
-        Head::of(kind, sequence, content).encode(content, &mut bytes);
+        Head::of(kind, sequence, content).encode(0, content, &mut bytes);
         records = rest;
     }
     bytes.extend(records);

@@ -6,12 +6,12 @@
 //! spool/in/ORIGIN-STREAM/      what has arrived for it: segments of opened bodies
 //! ```
 //!
-//! Segments are append-only, and every record has a checksum. No record straddles two segments. A segment is deleted
-//! once none of its packets is needed.
+//! A segment's records are only added to, and each has a checksum. No record straddles two segments. Once none of its
+//! packets is needed, a segment is deleted, or its file is reused if the stream is busy.
 //!
 //! Only `out` matters to safety ([`Journal`]):
 //! - A packet may leave only after a commit has synced it. So a sequence number always means the same body.
-//! - Each segment ends with a commit. Recovery cuts off whatever follows the last whole commit.
+//! - A segment's last record is a commit. Recovery cuts off whatever follows the last whole commit.
 //! - A segment is deleted only after a synced checkpoint says that the destination has staged all of it.
 //! - The checkpoint is overwritten in place, so a full disk can still be emptied.
 //! - A committed packet that fails its checksum is reported, never skipped.

@@ -1,22 +1,29 @@
 //! One file of records.
 //!
 //! ```text
-//! segment = "ferrysp" version:u8 record*
+//! segment = "ferrysp" version:u8 salt:u64 record*
 //! record  = kind:u8 sequence:u64 length:u32 hash:u64 check:u32 content
 //! ```
 //! `hash` covers the content and `check` the fields before it, so recovery can index a segment without reading it all.
+//!
+//! The seed of `check` is `salt` xor the segment's number. So nothing that a reused file held before passes for a
+//! record, whether or not its new name reached the disk. Version 1 has no salt, and its seed is 0.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut};
-use ferry_platform::disk::FileExt;
-use xxhash_rust::xxh3::xxh3_64;
+use ferry_platform::disk::{FileExt, write_back};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::error::{At, Error, Result};
+use crate::hub::random_id;
 
-const MAGIC: [u8; 8] = *b"ferrysp\x01";
+const MAGIC: [u8; 8] = *b"ferrysp\x02";
+const UNSALTED: [u8; 8] = *b"ferrysp\x01";
+/// Of what a reused file has beyond its records, so much may stay.
+const SLACK: u64 = 1 << 20;
 /// A segment takes no more once it is this large.
 const FULL: u64 = 8 << 20;
 
@@ -47,27 +54,27 @@ impl Head {
         Self::BYTES as u64 + u64::from(self.length)
     }
 
-    pub(super) fn encode(&self, content: &[u8], out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, seed: u64, content: &[u8], out: &mut Vec<u8>) {
         let start = out.len();
         out.put_u8(self.kind as u8);
         out.put_u64(self.sequence);
         out.put_u32(self.length);
         out.put_u64(self.hash);
-        out.put_u32(xxh3_64(&out[start..]) as u32);
+        out.put_u32(xxh3_64_with_seed(&out[start..], seed) as u32);
         out.extend_from_slice(content);
     }
 
     /// The record at the start of `bytes`, if it is whole and unharmed.
-    pub(super) fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+    pub(super) fn decode(seed: u64, bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (head, rest) = bytes.split_first_chunk()?;
-        let head = Self::parse(head)?;
+        let head = Self::parse(seed, head)?;
         let content = rest.get(..head.length as usize)?;
         (xxh3_64(content) == head.hash).then_some((head, content))
     }
 
-    fn parse(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+    fn parse(seed: u64, bytes: &[u8; Self::BYTES]) -> Option<Self> {
         let (mut fields, mut check) = bytes.split_at(Self::BYTES - 4);
-        if xxh3_64(fields) as u32 != check.get_u32() {
+        if xxh3_64_with_seed(fields, seed) as u32 != check.get_u32() {
             return None;
         }
         let kind = *[Kind::Packet, Kind::Commit].get(usize::from(fields.get_u8()))?;
@@ -84,8 +91,11 @@ pub(super) struct Record {
 
 pub(super) struct Segment {
     pub(super) number: u64,
+    pub(super) seed: u64,
     path: PathBuf,
     file: File,
+    /// Where its records begin.
+    start: u64,
     length: u64,
 }
 
@@ -100,15 +110,34 @@ impl Segment {
 
     pub(super) fn create(folder: &Path, number: u64) -> Result<Self> {
         let path = Self::path(folder, number);
-        let mut segment = Self { number, file: File::create_new(&path).at(&path)?, path, length: 0 };
-        segment.append(&MAGIC)?;
-        Ok(segment)
+        Self::start(number, File::create_new(&path).at(&path)?, path)
+    }
+
+    /// Writes over the file of the segment `spent`, which spares the disk freeing its blocks and finding others.
+    pub(super) fn reuse(folder: &Path, spent: u64, number: u64) -> Result<Self> {
+        let path = Self::path(folder, number);
+        let file = fs::rename(Self::path(folder, spent), &path).and_then(|()| File::options().write(true).open(&path));
+        Self::start(number, file.at(&path)?, path)
+    }
+
+    fn start(number: u64, file: File, path: PathBuf) -> Result<Self> {
+        let (salt, mut header) = (random_id().0 as u64, MAGIC.to_vec());
+        header.put_u64(salt);
+        let mut segment = Self { number, seed: salt ^ number, path, file, start: header.len() as u64, length: 0 };
+        segment.append(&header).map(|()| segment)
     }
 
     pub(super) fn open(folder: &Path, number: u64) -> Result<Self> {
         let path = Self::path(folder, number);
-        let file = File::open(&path).at(&path)?;
-        Ok(Self { number, length: file.metadata().at(&path)?.len(), file, path })
+        let (file, mut header) = (File::open(&path).at(&path)?, [[0; 8]; 2]);
+        let length = file.metadata().at(&path)?.len();
+        file.read_exact_at(&mut header.as_flattened_mut()[..length.min(16) as usize], 0).at(&path)?;
+        let (seed, start) = match header {
+            [UNSALTED, _] => (0, 8),
+            [magic, _] if magic[..7] == MAGIC[..7] && magic[7] > MAGIC[7] => return Err(Error::NewerFormat { path }),
+            [_, salt] => (u64::from_be_bytes(salt) ^ number, 16),
+        };
+        Ok(Self { number, seed, path, file, start, length })
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -125,8 +154,20 @@ impl Segment {
         Ok(())
     }
 
+    /// Has the disk begin on the last `bytes`, so that a sync has less to wait for.
+    pub(super) fn write_back(&self, bytes: usize) {
+        write_back(&self.file, self.length - bytes as u64..self.length);
+    }
+
     pub(super) fn sync(&self) -> Result<()> {
         self.file.sync_data().at(&self.path)
+    }
+
+    /// Gives back what a reused file has to spare, which no quota counts. If that fails, it only takes room.
+    pub(super) fn trim(self) {
+        if self.file.metadata().is_ok_and(|file| file.len() > self.length + SLACK) {
+            let _ = self.file.set_len(self.length);
+        }
     }
 
     /// Durably leaves a segment with its first `length` bytes.
@@ -143,14 +184,12 @@ impl Segment {
 
     /// The records up to the first whose head is torn or damaged. Their contents are not checked.
     pub(super) fn records(&self) -> Result<Vec<Record>> {
-        let mut magic = [0; MAGIC.len()];
-        if self.read(0, &mut magic).is_ok() && magic[..7] == MAGIC[..7] && magic[7] > MAGIC[7] {
-            return Err(Error::NewerFormat { path: self.path.clone() });
-        }
-        let (mut records, mut offset, mut bytes) = (Vec::new(), MAGIC.len() as u64, [0; Head::BYTES]);
+        let (mut records, mut offset, mut bytes) = (Vec::new(), self.start, [0; Head::BYTES]);
         while offset + Head::BYTES as u64 <= self.length {
             self.read(offset, &mut bytes).at(&self.path)?;
-            let Some(head) = Head::parse(&bytes).filter(|head| offset + head.stride() <= self.length) else { break };
+            let Some(head) = Head::parse(self.seed, &bytes).filter(|head| offset + head.stride() <= self.length) else {
+                break;
+            };
             records.push(Record { head, offset });
             offset += head.stride();
         }
@@ -161,6 +200,6 @@ impl Segment {
     pub(super) fn content(&self, record: &Record) -> Result<Option<Vec<u8>>> {
         let mut bytes = vec![0; record.head.stride() as usize];
         self.read(record.offset, &mut bytes).at(&self.path)?;
-        Ok(Head::decode(&bytes).map(|(_, content)| content.to_vec()))
+        Ok(Head::decode(self.seed, &bytes).map(|(_, content)| content.to_vec()))
     }
 }

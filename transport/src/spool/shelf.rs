@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use rangemap::RangeMap;
@@ -12,6 +12,11 @@ use rangemap::RangeMap;
 use super::names_in;
 use super::segment::{Head, Record, Segment};
 use crate::error::{At, Result};
+
+/// About what one receipt frees.
+const MAX_SPARES: usize = 6;
+/// A slower writer gains nothing from spares.
+const SPARE_TIME: Duration = Duration::from_secs(1);
 
 /// Records of one size that follow each other. Equal runs merge, so the index grows with segments, not packets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +35,8 @@ struct Index {
     /// The segment being written, which stays even if it holds none.
     open: Option<u64>,
     next: u64,
+    /// Until then, a few segments that hold nothing wanted stay to be written over.
+    spares_until: Option<Instant>,
 }
 
 /// A segment that is no longer written, of packets that were stored in order.
@@ -67,19 +74,31 @@ impl Shelf {
 
     /// Starts a new segment, in place of the open one.
     pub(super) fn begin(&self) -> Result<Segment> {
-        let number = {
+        let (number, spare) = {
             let index = &mut *self.index.lock();
-            let number = index.next;
+            let (number, spare) = (index.next, index.spent().take(index.spares()).next());
+            spare.inspect(|spare| _ = index.live.remove(spare));
             index.live.insert(number, 0);
             (index.open, index.next) = (Some(number), number.saturating_add(1));
-            number
+            (number, spare)
         };
-        Segment::create(&self.folder, number).inspect_err(|_| self.finish())
+        let Some(spare) = spare else { return Segment::create(&self.folder, number).inspect_err(|_| self.finish()) };
+        Segment::reuse(&self.folder, spare, number).inspect_err(|_| {
+            self.index.lock().live.insert(spare, 0);
+            self.finish();
+        })
+    }
+
+    /// As [`finish`](Self::finish), when the next segment is about to begin.
+    pub(super) fn turn_over(&self) {
+        let mut index = self.index.lock();
+        (index.open, index.spares_until) = (None, Some(Instant::now() + SPARE_TIME));
     }
 
     /// Nothing more goes into the open segment.
     pub(super) fn finish(&self) {
-        self.index.lock().open = None;
+        let mut index = self.index.lock();
+        (index.open, index.spares_until) = (None, None);
     }
 
     /// Makes packets readable, in place of any earlier copies.
@@ -146,14 +165,14 @@ impl Shelf {
             let length = ((found.end - found.start) * stride) as usize;
             buffer.resize(buffer.len().max(length), 0);
             let offset = base.wrapping_add(found.start.wrapping_mul(stride));
-            if !Segment::open(&self.folder, segment).is_ok_and(|file| file.read(offset, &mut buffer[..length]).is_ok())
-            {
+            let Ok(segment) = Segment::open(&self.folder, segment) else { continue };
+            if segment.read(offset, &mut buffer[..length]).is_err() {
                 continue;
             }
             (next..found.start).for_each(|absent| each(absent, None));
             next = found.end;
             for (sequence, record) in found.zip(buffer.chunks_exact(stride as usize)) {
-                let record = Head::decode(record).filter(|(head, _)| head.sequence == sequence);
+                let record = Head::decode(segment.seed, record).filter(|(head, _)| head.sequence == sequence);
                 each(sequence, record.map(|(_, content)| content));
             }
         }
@@ -171,18 +190,26 @@ impl Shelf {
         oldest.is_some() && index.runs.get(&sequence).map(|run| run.segment) != oldest
     }
 
-    /// Deletes the segments that hold nothing wanted.
+    /// Deletes the segments that hold nothing wanted, except spares.
     pub(super) fn sweep(&self) -> Result<()> {
-        let dead: Vec<_> = {
-            let Index { live, open, .. } = &mut *self.index.lock();
-            live.extract_if(.., |&number, &mut packets| packets == 0 && Some(number) != *open).collect()
-        };
-        let paths = dead.iter().map(|&(number, _)| Segment::path(&self.folder, number));
+        let mut index = self.index.lock();
+        let dead: Vec<_> = index.spent().skip(index.spares()).collect();
+        dead.iter().for_each(|number| _ = index.live.remove(number));
+        drop(index);
+        let paths = dead.iter().map(|&number| Segment::path(&self.folder, number));
         paths.filter(|path| path.exists()).try_for_each(|path| fs::remove_file(&path).at(&path))
     }
 }
 
 impl Index {
+    fn spent(&self) -> impl Iterator<Item = u64> {
+        self.live.iter().filter(|&(&number, &packets)| packets == 0 && Some(number) != self.open).map(|(&it, _)| it)
+    }
+
+    fn spares(&self) -> usize {
+        if self.spares_until.is_some_and(|until| Instant::now() < until) { MAX_SPARES } else { 0 }
+    }
+
     fn within<'a>(&'a self, packets: &'a Range<u64>) -> impl Iterator<Item = (Range<u64>, Run)> + 'a {
         let runs = (!packets.is_empty()).then(|| self.runs.overlapping(packets)).into_iter().flatten();
         runs.map(|(found, &run)| (found.start.max(packets.start)..found.end.min(packets.end), run))

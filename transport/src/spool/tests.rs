@@ -91,21 +91,34 @@ impl Origin {
 fn a_segment_and_a_checkpoint_have_pinned_bytes() {
     let origin = Origin::new(2);
     origin.write(&[1]);
+    let mut written = fs::read(&segments(&origin.folder())[0]).unwrap();
+    // These follow from the salt, which is random.
+    [8..16, 37..41, 64..68].into_iter().for_each(|salted| written[salted].fill(0xff));
     let segment = [
-        "66657272797370 01",
-        "00 0000000000000000 00000002 3325230e1f285505 4df20655 0000",
-        "01 0000000000000001 00000025 5439b12b2eab249a 5d6764a9",
+        "66657272797370 02 ffffffffffffffff",
+        "00 0000000000000000 00000002 3325230e1f285505 ffffffff 0000",
+        "01 0000000000000001 00000025 5439b12b2eab249a ffffffff",
         "0000000000000001 0000000000000001 00000000 3325230e1f285505 0000000000000001 01",
     ];
-    assert_eq!(hex::encode(fs::read(&segments(&origin.folder())[0]).unwrap()), segment.concat().replace(' ', ""));
+    assert_eq!(hex::encode(written), segment.concat().replace(' ', ""));
     let file = fs::read(origin.folder().join("checkpoint")).unwrap();
-    let (_, checkpoint) = Head::decode(&file[file.len() / 2..]).unwrap();
+    let (_, checkpoint) = Head::decode(0, &file[file.len() / 2..]).unwrap();
     let (empty_mark, start) = ("00".repeat(28), "0000000000000005 7374617274");
     let pinned = format!(
         "01 0000000000000002 6871 0000000000000005 6c6162656c {empty_mark} 0000000000000000 {empty_mark} {start} \
          {empty_mark} {start} 00 0000000000000000 00 00"
     );
     assert_eq!(hex::encode(checkpoint), pinned.replace(' ', ""));
+}
+
+#[test]
+fn a_segment_of_either_version_is_read_under_its_own_seed() {
+    for (version, check) in [("01", "4df20655"), ("02 0123456789abcdef", "1dc76d1a")] {
+        let root = TempDir::new().unwrap();
+        let segment = format!("66657272797370 {version} 00 0000000000000000 00000002 3325230e1f285505 {check} 0000");
+        fs::write(root.path().join("0000000000000001.seg"), hex::decode(segment.replace(' ', "")).unwrap()).unwrap();
+        assert_eq!(contents(&Depot::open(root.path().into(), Arc::default()).unwrap(), 0..1), [Some(body(0, 2))]);
+    }
 }
 
 #[cfg(unix)]
@@ -132,7 +145,7 @@ fn a_tail_torn_at_any_byte_leaves_the_last_whole_commit() {
     origin.write(&[2, 5]);
     let path = segments(&origin.folder()).remove(0);
     let whole = fs::read(&path).unwrap();
-    let first_commit_ends = 8 + 2 * (Head::BYTES + 10) + Head::BYTES + 37;
+    let first_commit_ends = 16 + 2 * (Head::BYTES + 10) + Head::BYTES + 37;
     for length in 0..=whole.len() {
         fs::write(&path, &whole[..length]).unwrap();
         let expected = if length == whole.len() { 5 } else { 2 * u64::from(length >= first_commit_ends) };
@@ -185,6 +198,45 @@ fn a_segment_goes_only_when_all_of_it_is_staged_and_its_cursors_are_saved() {
 }
 
 #[test]
+fn what_a_reused_segment_held_before_never_comes_back() {
+    for is_committed in [true, false] {
+        let mut origin = Origin::new(1 << 20);
+        let mut appender = Appender::new(Arc::clone(&origin.journal));
+        let commit = |appender: &mut Appender, end| {
+            appender.commit(Commit { mark: mark(end, 1 << 20), cursor: vec![end as u8] }).unwrap();
+        };
+        // The records that follow will lie exactly on these, with the first commit still behind them.
+        for packets in [0..4, 4..8] {
+            origin.push(&mut appender, packets.clone());
+            commit(&mut appender, packets.end);
+        }
+        origin.advance(8, 8);
+        origin.push(&mut appender, 8..if is_committed { 12 } else { 10 });
+        if is_committed {
+            commit(&mut appender, 12);
+        }
+        let files = segments(&origin.folder());
+        assert!(files.len() == 1 && files[0].metadata().unwrap().len() > 8 << 20, "{files:?} was not reused");
+
+        let end = if is_committed { 12 } else { 8 };
+        assert_eq!(origin.restart().end_mark(), mark(end, 1 << 20));
+        assert_eq!((origin.readable(0..20), origin.journal.damage()), (Vec::from_iter(8..end), None));
+    }
+}
+
+#[test]
+fn spare_segments_go_with_their_writer() {
+    let origin = Origin::new(8 << 20);
+    let mut appender = Appender::new(Arc::clone(&origin.journal));
+    origin.push(&mut appender, 0..1);
+    appender.commit(Commit { mark: mark(1, 8 << 20), cursor: Vec::new() }).unwrap();
+    origin.advance(1, 1);
+    appender.finish();
+    origin.journal.sweep().unwrap();
+    assert_eq!(segments(&origin.folder()).len(), 0);
+}
+
+#[test]
 fn a_torn_checkpoint_falls_back_to_the_one_before() {
     let mut origin = Origin::new(10);
     origin.write(&[1, 2, 3]);
@@ -210,7 +262,7 @@ fn a_lost_segment_is_reported_not_skipped() {
 fn a_later_format_is_an_error_and_is_left_alone() {
     let origin = Origin::new(10);
     origin.write(&[1]);
-    edit(&segments(&origin.folder())[0], |bytes| bytes[7] = 2);
+    edit(&segments(&origin.folder())[0], |bytes| bytes[7] = 3);
     assert!(matches!(Journal::open(origin.folder()), Err(Error::NewerFormat { .. })));
     assert_eq!(segments(&origin.folder()).len(), 1);
 }
@@ -241,7 +293,7 @@ fn only_packets_that_linger_reach_the_disk() {
 
     depot.release(0..1);
     depot.tidy(now + Duration::from_secs(1)).unwrap();
-    edit(&segments(&folder)[0], |bytes| bytes[8 + Head::BYTES] ^= 1);
+    edit(&segments(&folder)[0], |bytes| bytes[16 + Head::BYTES] ^= 1);
     let restarted = Depot::open(folder.clone(), Arc::default()).unwrap();
     assert_eq!(contents(&restarted, 0..3), [None, None, Some(body(2, 9))]);
 
@@ -302,11 +354,12 @@ proptest! {
     #[test]
     fn no_changed_bit_of_a_record_goes_unnoticed(content in prop::collection::vec(any::<u8>(), 0..40), bit: usize) {
         let mut record = Vec::new();
-        Head::of(Kind::Packet, 7, &content).encode(&content, &mut record);
-        prop_assert_eq!(Head::decode(&record).map(|(_, found)| found), Some(&content[..]));
+        Head::of(Kind::Packet, 7, &content).encode(0, &content, &mut record);
+        prop_assert_eq!(Head::decode(0, &record).map(|(_, found)| found), Some(&content[..]));
+        prop_assert_eq!(Head::decode(1, &record), None);
         let bit = bit % (8 * record.len());
         record[bit / 8] ^= 1 << (bit % 8);
-        prop_assert_eq!(Head::decode(&record), None);
+        prop_assert_eq!(Head::decode(0, &record), None);
     }
 }
 

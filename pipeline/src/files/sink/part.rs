@@ -66,7 +66,7 @@ impl Part {
         hasher.update(data);
         self.progress.written = after;
         if before / WRITE_BACK_BYTES != after / WRITE_BACK_BYTES {
-            write_back(file, after);
+            write_back(file, 0..after);
         }
         Ok(())
     }

@@ -211,6 +211,11 @@ impl Journal {
         self.shelf.sweep()
     }
 
+    /// Deletes the segments that were kept for a writer that has since slowed down.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.shelf.sweep()
+    }
+
     /// Durably gives up every packet, except those that are kept to be sent again.
     pub(crate) fn close(&self) -> Result<()> {
         let mut file = self.file.lock();
@@ -258,17 +263,23 @@ impl Appender {
     /// `hash` is the body's running hash, which serves as its checksum too.
     pub(crate) fn push(&mut self, sequence: u64, hash: u64, body: &[u8]) -> Result<()> {
         let head = Head { kind: Kind::Packet, sequence, length: body.len() as u32, hash };
-        let offset = self.segment()?.length() + self.unwritten.len() as u64;
-        self.uncommitted.push(Record { head, offset });
-        head.encode(body, &mut self.unwritten);
-        if self.unwritten.len() >= WRITE_SIZE { self.write() } else { Ok(()) }
+        let (seed, written) = self.segment().map(|segment| (segment.seed, segment.length()))?;
+        self.uncommitted.push(Record { head, offset: written + self.unwritten.len() as u64 });
+        head.encode(seed, body, &mut self.unwritten);
+        let bytes = self.unwritten.len();
+        if bytes >= WRITE_SIZE {
+            self.write()?;
+            self.segment()?.write_back(bytes);
+        }
+        Ok(())
     }
 
     /// Makes the packets and the cursor durable together. Returns the packets' running hashes.
     pub(crate) fn commit(&mut self, commit: Commit) -> Result<Vec<u64>> {
         let mut content = Vec::new();
         wire::encode(&commit, &mut content);
-        Head::of(Kind::Commit, commit.mark.packets, &content).encode(&content, &mut self.unwritten);
+        let seed = self.segment()?.seed;
+        Head::of(Kind::Commit, commit.mark.packets, &content).encode(seed, &content, &mut self.unwritten);
         self.write()?;
         self.segment()?.sync()?;
 
@@ -280,19 +291,21 @@ impl Appender {
             *committed = segment.length();
             self.journal.admit(segment.number, self.uncommitted.drain(..), commit);
         }
-        if self.tail.take_if(|(segment, _)| segment.is_full()).is_some() {
-            self.journal.shelf.finish();
+        if let Some((segment, _)) = self.tail.take_if(|(segment, _)| segment.is_full()) {
+            segment.trim();
+            self.journal.shelf.turn_over();
         }
         Ok(hashes)
     }
 
     /// Takes back whatever was not committed, and closes the segment.
     pub(crate) fn finish(&mut self) {
-        // A commit whose sync failed may be on disk all the same. It must not come back after others took its numbers.
-        if let Some((segment, committed)) = self.tail.take().filter(|_| !self.uncommitted.is_empty())
-            && let Err(error) = Segment::cut(self.journal.shelf.folder(), segment.number, committed)
-        {
-            self.journal.report_damage(error.to_string());
+        match self.tail.take() {
+            None => {}
+            Some((segment, _)) if self.uncommitted.is_empty() => segment.trim(),
+            // A commit whose sync failed may be on disk all the same, and others are about to take its numbers.
+            Some((segment, committed)) => Segment::cut(self.journal.shelf.folder(), segment.number, committed)
+                .unwrap_or_else(|error| self.journal.report_damage(error.to_string())),
         }
         self.journal.shelf.finish();
     }
