@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Node, files_below};
 
-const MAGIC: usize = 8;
+/// The magic and the salt.
+const HEADER: usize = 16;
 const HEAD: usize = 25;
 /// The kind, sequence number and length, which come before the two checksums.
 const FIELDS: usize = 13;
@@ -24,7 +25,7 @@ pub(crate) fn of(node: &Node, area: &str) -> Vec<PathBuf> {
 /// Lets `change` alter the records' contents, though not their lengths, and makes the checksums fit again.
 pub(crate) fn rewrite(segment: &Path, change: impl FnOnce(&mut [Vec<u8>])) {
     let bytes = fs::read(segment).unwrap();
-    let (mut rest, mut heads, mut contents) = (&bytes[MAGIC..], Vec::new(), Vec::new());
+    let (mut rest, mut heads, mut contents) = (&bytes[HEADER..], Vec::new(), Vec::new());
     while !rest.is_empty() {
         let end = HEAD + u32::from_be_bytes(rest[FIELDS - 4..FIELDS].try_into().unwrap()) as usize;
         heads.push(rest[..FIELDS].to_vec());
@@ -33,10 +34,12 @@ pub(crate) fn rewrite(segment: &Path, change: impl FnOnce(&mut [Vec<u8>])) {
     }
     change(&mut contents);
 
-    let mut rewritten = bytes[..MAGIC].to_vec();
+    let number = u64::from_str_radix(segment.file_stem().unwrap().to_str().unwrap(), 16).unwrap();
+    let seed = u64::from_be_bytes(bytes[HEADER - 8..HEADER].try_into().unwrap()) ^ number;
+    let mut rewritten = bytes[..HEADER].to_vec();
     for (mut head, content) in heads.into_iter().zip(contents) {
         head.extend(xxh3_64(&content).to_be_bytes());
-        head.extend((xxh3_64(&head) as u32).to_be_bytes());
+        head.extend((xxh3_64_with_seed(&head, seed) as u32).to_be_bytes());
         rewritten.extend([head, content].concat());
     }
     fs::write(segment, rewritten).unwrap();
