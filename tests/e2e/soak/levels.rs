@@ -28,10 +28,12 @@ impl Levels {
     }
 
     /// The margins allow for what happens to be under way: a connection, a buffer, a segment of the spool.
-    pub(super) fn assert_level_with(&self, earlier: &Self) {
+    ///
+    /// A backlog that has just passed leaves the heap high for a while. A leak would show in the round `before` too.
+    pub(super) fn assert_level_with(&self, before: &Self, earlier: &Self) {
         let records = (self.made - earlier.made) * RECORD_BYTES;
-        for (now, then) in self.nodes.iter().zip(&earlier.nodes) {
-            let is_level = now.memory <= then.memory + 24 * MIB
+        for ((now, before), then) in self.nodes.iter().zip(&before.nodes).zip(&earlier.nodes) {
+            let is_level = now.memory.min(before.memory) <= then.memory + 24 * MIB
                 && now.threads <= then.threads + 12
                 && now.open_files <= then.open_files + 24
                 && now.data <= then.data + records + 16 * MIB;

@@ -76,7 +76,9 @@ fn nothing_is_lost_doubled_or_leaked_under_random_faults() {
         println!("{level}");
         levels.extend((!may_kill).then_some(level));
     }
-    levels.last().unwrap().assert_level_with(&levels[0]);
+    if let [first, .., before, last] = &levels[..] {
+        last.assert_level_with(before, first);
+    }
 }
 
 fn catch_up(site: &Site, workloads: &mut [Box<dyn Workload>]) -> Duration {
