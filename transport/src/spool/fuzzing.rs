@@ -12,18 +12,19 @@ use super::{Depot, Journal};
 /// Each is a kind, a sequence number and a length, of one byte each, and then its content. What is left is a torn tail.
 pub fn recover(scratch: &Path, mut records: &[u8]) -> Option<()> {
     let (folder, mut bytes) = (scratch.join("stream"), Vec::new());
+    Journal::create(folder.clone(), "hq", Lane::BULK, Vec::new(), Vec::new()).ok()?;
+    let mut segment = Segment::create(&folder, 0).ok()?;
     while let [kind, sequence, length, rest @ ..] = records
         && let Some((content, rest)) = rest.split_at_checked(usize::from(*length))
     {
         let kind = if kind % 2 == 0 { Kind::Packet } else { Kind::Commit };
         // So that the highest numbers are tried too.
         let sequence = i64::from(sequence.cast_signed()).cast_unsigned();
-        Head::of(kind, sequence, content).encode(0, content, &mut bytes);
+        Head::of(kind, sequence, content).encode(segment.seed, content, &mut bytes);
         records = rest;
     }
     bytes.extend(records);
-    Journal::create(folder.clone(), "hq", Lane::BULK, Vec::new(), Vec::new()).ok()?;
-    Segment::create(&folder, 0).ok()?.append(&bytes).ok()?;
+    segment.append(&bytes).ok()?;
 
     let depot = Depot::open(folder.clone(), Default::default()).ok()?;
     depot.stored().into_iter().for_each(|packets| depot.read(packets, &mut Vec::new(), |_, _| {}));
