@@ -8,7 +8,8 @@ use russh::keys::known_hosts::known_host_keys_path;
 use russh::keys::{self, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 
 use super::Sftp;
-use super::wire::{Driver, Wire};
+use super::wire::{Wire, wait};
+use crate::blocking::Driver;
 use crate::files::OrCannot;
 use crate::remote::address::{Address, Secret, Url, invalid};
 use crate::remote::session::{CONNECT_PATIENCE, Fault, Outcome};
@@ -62,8 +63,8 @@ impl Config {
 
     pub(in crate::remote) fn connect(&self) -> Outcome<Sftp> {
         let (known, key) = (self.known_keys().map_err(Fault::Local)?, self.private_key().map_err(Fault::Local)?);
-        let driver = Driver::new()?;
-        let (ssh, channel) = driver.run(async {
+        let driver = Driver::new().map_err(Fault::Local)?;
+        let (ssh, channel) = wait(&driver, async {
             let mut ssh = self.dial(&known).await?;
             if !self.log_in(&mut ssh, key).await? {
                 let remedy = "check the URL's user, and its password or key";

@@ -10,9 +10,9 @@ use bytes::{Buf, BufMut, Bytes};
 use russh::ChannelStream;
 use russh::client::Msg;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::runtime::{Builder, Runtime};
 
 use crate::ErrorKind;
+use crate::blocking::Driver;
 use crate::remote::session::{Fault, Outcome, PATIENCE, quoted};
 
 const VERSION: u32 = 3;
@@ -52,9 +52,6 @@ pub(super) struct Request(Verb, Vec<u8>);
 pub(super) struct Fields(Bytes);
 
 pub(super) struct Reply(u8, Fields);
-
-/// The connection's own runtime, which works only while a call waits.
-pub(super) struct Driver(Option<Runtime>);
 
 pub(super) struct Wire {
     /// `None` only while it is dropped.
@@ -125,24 +122,8 @@ impl Reply {
     }
 }
 
-impl Driver {
-    pub(super) fn new() -> io::Result<Self> {
-        Builder::new_current_thread().enable_all().build().map(|runtime| Self(Some(runtime)))
-    }
-
-    pub(super) fn run<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-        let runtime = self.0.as_ref().ok_or_else(Fault::strange)?;
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, work).await.map_err(io::Error::from)? })
-    }
-}
-
-/// A runtime's own `drop` waits, and so panics inside another.
-impl Drop for Driver {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
+pub(super) fn wait<T>(driver: &Driver, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    driver.block_on(async { tokio::time::timeout(PATIENCE, work).await.map_err(io::Error::from)? })
 }
 
 impl Wire {
@@ -192,12 +173,12 @@ impl Wire {
     fn send(&mut self, id: u32, Request(verb, fields): &Request) -> Outcome<()> {
         let packet = [&(fields.len() as u32 + 5).to_be_bytes()[..], &[*verb as u8], &id.to_be_bytes(), fields].concat();
         let (channel, _) = self.open.as_mut().ok_or_else(Fault::strange)?;
-        self.driver.run(async { Ok(channel.write_all(&packet).await?) })
+        wait(&self.driver, async { Ok(channel.write_all(&packet).await?) })
     }
 
     fn receive(&mut self) -> Outcome<(u32, Reply)> {
         let (channel, _) = self.open.as_mut().ok_or_else(Fault::strange)?;
-        self.driver.run(async {
+        wait(&self.driver, async {
             let length = channel.read_u32().await?;
             if !(5..=MAX_PACKET_BYTES).contains(&length) {
                 return Err(Fault::strange());
@@ -214,7 +195,7 @@ impl Wire {
 /// A channel starts a task to close itself.
 impl Drop for Wire {
     fn drop(&mut self) {
-        let _inside = self.driver.0.as_ref().map(Runtime::enter);
+        let _inside = self.driver.enter();
         self.open = None;
     }
 }

@@ -9,9 +9,9 @@ use rskafka::client::ClientBuilder;
 use rskafka::client::error::{Error as KafkaError, ProtocolError};
 use rskafka::client::partition::{Compression, OffsetAt, PartitionClient, UnknownTopicHandling};
 use rskafka::record::{Record, RecordAndOffset};
-use tokio::runtime::{self, Runtime};
 
 use super::Brokers;
+use crate::blocking::Driver;
 use crate::rows::tls::Mode;
 use crate::{Error, ErrorKind, Result};
 
@@ -40,8 +40,7 @@ pub(super) struct Client {
 }
 
 struct Caller {
-    /// `None` only while it is dropped.
-    runtime: Option<Runtime>,
+    driver: Driver,
     brokers: String,
 }
 
@@ -54,11 +53,7 @@ impl Client {
         if let Some(sasl) = brokers.sasl() {
             builder = builder.sasl_config(sasl);
         }
-        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
-            let cause = format!("cannot connect to {brokers}: {error}");
-            Error::new(ErrorKind::Unavailable, cause, "raise the node's limit on open files")
-        })?;
-        let caller = Caller { runtime: Some(runtime), brokers: brokers.to_string() };
+        let caller = Caller { driver: Driver::new()?, brokers: brokers.to_string() };
         Ok(Self { kafka: caller.call("connect", builder.build())?, partitions: HashMap::new(), caller })
     }
 
@@ -131,21 +126,13 @@ impl Client {
 
 impl Caller {
     fn call<T>(&self, doing: &str, work: impl Future<Output = std::result::Result<T, KafkaError>>) -> Result<T> {
-        let runtime = self.runtime.as_ref().expect("a caller has its runtime until it is dropped");
-        let run = || runtime.block_on(async { tokio::time::timeout(DEADLINE, work).await });
+        let run = || self.driver.block_on(async { tokio::time::timeout(DEADLINE, work).await });
         // The library would log every connection and retry. What matters of that is in the error.
         let outcome = tracing::dispatcher::with_default(&tracing::Dispatch::none(), run);
         outcome.unwrap_or(Err(KafkaError::Timeout)).map_err(|error| {
             let (kind, problem, remedy) = diagnose(&error);
             Error::new(kind, format!("cannot {doing} at {}: {problem}", self.brokers), remedy)
         })
-    }
-}
-
-/// A look-up of a name may still be running, and nobody should wait for it.
-impl Drop for Caller {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

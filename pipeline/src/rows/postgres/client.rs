@@ -9,11 +9,12 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures_util::stream::ReadyChunks;
 use futures_util::{SinkExt, Stream, StreamExt, stream};
-use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, CancelToken, Config, CopyInSink, CopyOutStream, Error, Row, Statement};
 use tokio_postgres::{SimpleQueryMessage, ToStatement};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::blocking::Driver;
 
 /// More than one read from the socket brings.
 const ROWS_AT_ONCE: usize = 256;
@@ -30,7 +31,7 @@ pub(super) struct Client {
 /// It reads and writes only while a call waits.
 struct Connection {
     messages: Pin<Box<dyn Stream<Item = Result<AsyncMessage>> + Send>>,
-    runtime: Runtime,
+    runtime: Driver,
 }
 
 macro_rules! blocking {
@@ -42,8 +43,7 @@ macro_rules! blocking {
 }
 
 impl Client {
-    /// `runtime` has no threads of its own.
-    pub(super) fn connect(runtime: Runtime, config: &Config, tls: MakeRustlsConnect) -> Result<Self> {
+    pub(super) fn connect(runtime: Driver, config: &Config, tls: MakeRustlsConnect) -> Result<Self> {
         let (requests, mut connection) = runtime.block_on(config.connect(tls))?;
         let messages = Box::pin(stream::poll_fn(move |context| connection.poll_message(context)));
         Ok(Self { requests, connection: Connection { messages, runtime } })

@@ -1,12 +1,11 @@
 //! How to reach a PostgreSQL database.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use rustls::ClientConfig;
-use tokio::runtime::Runtime;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -18,6 +17,7 @@ use super::error::Explain;
 use super::log::PostgresLog;
 use super::sink::PostgresStore;
 use super::source::PostgresReader;
+use crate::blocking::Driver;
 use crate::rows::changelog::ChangeLog;
 use crate::rows::connector::{Connector, is_listed};
 use crate::rows::editor::{Access, Editor};
@@ -89,14 +89,14 @@ impl Config {
 
     /// Stops the client's query. If that fails, the query runs to its end.
     pub(super) fn cancel(&self, client: &tokio_postgres::CancelToken) {
-        if let (Ok(runtime), Ok(tls)) = (runtime(), self.tls()) {
-            let _ = runtime.block_on(client.cancel_query(MakeRustlsConnect::new(tls)));
+        if let (Ok(driver), Ok(tls)) = (Driver::new(), self.tls()) {
+            let _ = driver.block_on(client.cancel_query(MakeRustlsConnect::new(tls)));
         }
     }
 
     fn dial(&self) -> Result<Client> {
         let doing = || format!("connect to {self}");
-        Client::connect(runtime().explain(doing)?, &self.driver, MakeRustlsConnect::new(self.tls()?)).explain(doing)
+        Client::connect(Driver::new()?, &self.driver, MakeRustlsConnect::new(self.tls()?)).explain(doing)
     }
 
     pub(super) fn connect(&self) -> Result<(Client, Namespace)> {
@@ -120,10 +120,6 @@ impl Config {
             (host, address)
         })
     }
-}
-
-fn runtime() -> io::Result<Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 impl Connector for Config {

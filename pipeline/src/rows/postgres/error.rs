@@ -23,13 +23,6 @@ impl<T> Explain<T> for std::result::Result<T, tokio_postgres::Error> {
     }
 }
 
-impl<T> Explain<T> for io::Result<T> {
-    fn explain(self, doing: impl FnOnce() -> String) -> Result<T> {
-        let remedy = "raise this node's limit on open files";
-        self.map_err(|error| Error::new(ErrorKind::Unavailable, format!("cannot {}: {error}", doing()), remedy))
-    }
-}
-
 /// A refusal if the rows written to `target` are at fault.
 pub(super) fn judge(error: &tokio_postgres::Error, target: &Name) -> Result<Refusal> {
     let is_about_rows = |report: &&DbError| {
