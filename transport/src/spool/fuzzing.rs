@@ -10,6 +10,7 @@ use super::{Depot, Journal};
 /// Writes `records` as a segment with sound checksums, and opens that as a journal and as a depot.
 ///
 /// Each is a kind, a sequence number and a length, of one byte each, and then its content. What is left is a torn tail.
+/// Returns `None` unless a packet is found again.
 pub fn recover(scratch: &Path, mut records: &[u8]) -> Option<()> {
     let (folder, mut bytes) = (scratch.join("stream"), Vec::new());
     Journal::create(folder.clone(), "hq", Lane::BULK, Vec::new(), Vec::new()).ok()?;
@@ -27,8 +28,11 @@ pub fn recover(scratch: &Path, mut records: &[u8]) -> Option<()> {
     segment.append(&bytes).ok()?;
 
     let depot = Depot::open(folder.clone(), Default::default()).ok()?;
-    depot.stored().into_iter().for_each(|packets| depot.read(packets, &mut Vec::new(), |_, _| {}));
+    let mut has_packet = false;
+    for packets in depot.stored() {
+        depot.read(packets, &mut Vec::new(), |_, body| has_packet |= body.is_some());
+    }
     let (journal, backlog) = Journal::open(folder).ok()??;
     journal.read(0..backlog.end(), &mut Vec::new(), |_, body| assert!(body.is_some() || journal.damage().is_some()));
-    journal.damage().is_none().then_some(())
+    (has_packet && journal.damage().is_none()).then_some(())
 }
