@@ -76,8 +76,10 @@ fn nothing_is_lost_doubled_or_leaked_under_random_faults() {
         println!("{level}");
         levels.extend((!may_kill).then_some(level));
     }
-    if let [first, .., before, last] = &levels[..] {
-        last.assert_level_with(before, first);
+    match &levels[..] {
+        [first, last] => last.assert_level_with(last, first),
+        [first, .., before, last] => last.assert_level_with(before, first),
+        _ => println!("too short to tell whether the levels hold"),
     }
 }
 
