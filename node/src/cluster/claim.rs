@@ -22,8 +22,6 @@ use crate::{Error, Result};
 
 /// Leaves room for the streams that one term may open after its first.
 const EPOCH_STEP: u64 = 16;
-/// On so many workers a shard may fail to start, before that fails its run.
-const MAX_FALSE_STARTS: usize = 3;
 /// A pulse goes to every worker, so it tells of few tables.
 const SHOWN_TABLES: usize = 10;
 /// A worker that cannot reach a target or the source for so many leases gives way to one that can.
@@ -193,21 +191,14 @@ impl Keeper for Claim {
 
     fn conclude(&mut self, run: &mut Run, (_, epoch): (u32, u64), _: Petitioner<'_>) -> Result<()> {
         let (me, report) = (&self.cluster.me, Report::of(run.clone()));
-        let others: Vec<_> = self.cluster.look(|view| {
-            view.willing(&self.wish.job, self.wish.recipe)
-                .filter(|it| it.worker != *me)
-                .map(|it| it.worker.node.clone())
-                .collect()
-        });
-        // The fault may be this machine's alone.
+        let Wish { job, run: number, recipe, .. } = &self.wish;
         let is_false_start = run.error.is_some() && run.read == Tally::default() && run.accounts.is_empty();
         self.change_own(|record| {
             record.is_held = false;
-            let has_other = others.iter().any(|other| !record.failed_on.contains(other));
             if !record.failed_on.contains(&me.node) {
                 record.failed_on.extend(is_false_start.then(|| me.node.clone()));
             }
-            if !(is_false_start && has_other && record.failed_on.len() < MAX_FALSE_STARTS) {
+            if !(is_false_start && self.cluster.awaits_relief(job, *number, *recipe, &record.failed_on)) {
                 record.proposed = self.kept.clone().filter(|_| self.wish.is_gathered);
                 record.outcome = Some((report.clone(), epoch));
             }
@@ -227,7 +218,7 @@ impl Keeper for Claim {
     fn give_way(&self, failing_for: Duration) -> bool {
         let gives_way = failing_for > self.cluster.config.lease * LEASES_CUT_OFF && self.has_stand_in();
         if gives_way {
-            self.cluster.shy_until.lock().insert(self.wish.job.clone(), Instant::now() + self.cluster.config.lease);
+            self.cluster.step_back(&self.wish.job, self.wish.run);
         }
         gives_way
     }

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferry_pipeline::Share;
 use ferry_pipeline::connect::Gait;
 use ferry_pipeline::rows::{Gathered, Roll, Survey};
+use ferry_pipeline::{ErrorKind, Share};
 
 use super::records::{ClusterRun, JobRecord, Layout, Phase, Plan};
 use super::report::Report;
@@ -118,7 +118,9 @@ impl Foreman<'_> {
         let surveyed = job.flow().filter(|_| shards > 1 && !job.archives()).map(|flow| flow.survey(shards));
         self.survey = match surveyed.transpose() {
             Ok(survey) => survey.flatten(),
-            Err(error) => return fail(error.to_string()),
+            Err(error) if self.pass_on(run, duty, &error)? => return Ok(()),
+            Err(error) if run.failed_on.is_empty() => return fail(error.to_string()),
+            Err(error) => return fail(format!("on {}: {error}", self.cluster.me.node)),
         };
 
         let survey = self.survey.as_ref();
@@ -140,6 +142,22 @@ impl Foreman<'_> {
             if !plan.is_gathered {
                 record.layout = plan.layout.clone();
             }
+        })
+    }
+
+    /// Returns whether another worker leads the run now, as the source may not keep that one out.
+    fn pass_on(&self, run: &ClusterRun, duty: &Duty, error: &ferry_pipeline::Error) -> Result<bool> {
+        let (job, me) = (self.job, &self.cluster.me.node);
+        let failed_on: Vec<_> = run.failed_on.iter().chain([me]).cloned().collect();
+        let relief = self.cluster.look(|view| view.relief(job, Some(duty.job.recipe), &failed_on));
+        let is_kept_out = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed);
+        let Some((leader, _)) = relief.filter(|_| is_kept_out) else { return Ok(false) };
+        tracing::warn!("job {job}: this node leaves the run to {leader}: {error}");
+        self.cluster.change_job(job, |record| {
+            if let Some(run) = record.led(self.number, me) {
+                (run.leader, run.failed_on) = (leader.clone(), failed_on.clone());
+            }
+            true
         })
     }
 

@@ -15,6 +15,7 @@ mod foreman;
 mod mirror;
 mod pulse;
 mod records;
+mod relief;
 mod report;
 mod runs;
 mod status;
@@ -41,6 +42,7 @@ use crate::courier::{Harbour, Hold};
 use crate::{Error, Result};
 use dispatch::Running;
 use records::{Pause, Work, Worker};
+use relief::Shyness;
 use store::{PATIENCE, Store, damaged, trouble};
 use view::{Record, View, pause_key};
 
@@ -62,8 +64,8 @@ pub(crate) struct Cluster {
     work: Mutex<BTreeMap<String, Work>>,
     /// By job: why the run that this node leads stands still.
     obstacles: Mutex<BTreeMap<String, String>>,
-    /// By job: it leaves the work to others until then, as it could not read the source.
-    shy_until: Mutex<BTreeMap<String, Instant>>,
+    /// By job.
+    shyness: Mutex<BTreeMap<String, Shyness>>,
     beats: AtomicU64,
     has_left: AtomicBool,
 }
@@ -108,7 +110,7 @@ impl Cluster {
             attempts: Mutex::default(),
             work: Mutex::default(),
             obstacles: Mutex::default(),
-            shy_until: Mutex::default(),
+            shyness: Mutex::default(),
             beats: AtomicU64::default(),
             has_left: AtomicBool::default(),
         });
@@ -159,10 +161,6 @@ impl Cluster {
         let mut attempts = self.attempts.lock();
         attempts.iter_mut().for_each(|running| running.follow(duties.get(&running.job)));
         *self.duties.lock() = duties;
-    }
-
-    fn is_shy(&self, job: &str) -> bool {
-        self.shy_until.lock().get(job).is_some_and(|until| Instant::now() < *until)
     }
 
     fn duties(&self) -> BTreeMap<String, Duty> {

@@ -91,6 +91,9 @@ pub(super) struct ClusterRun {
     pub leader: String,
     pub order: Order,
     pub phase: Phase,
+    /// The leaders that could not reach the source to plan it.
+    #[serde(default)]
+    pub failed_on: Vec<String>,
 }
 
 /// What a node asks the cluster to run.

@@ -72,7 +72,8 @@ impl JobRecord {
             self.last_due = Some(order.as_of);
         }
         self.is_retired = false;
-        self.runs.push(ClusterRun { number, leader: leader.to_owned(), order: order.clone(), phase: Phase::Queued });
+        let (leader, order) = (leader.to_owned(), order.clone());
+        self.runs.push(ClusterRun { number, leader, order, phase: Phase::Queued, failed_on: Vec::new() });
         Submission::Accepted(number)
     }
 

@@ -6,6 +6,7 @@ mod failures;
 mod guards;
 mod lone_shards;
 mod modes;
+mod relief;
 
 use ferry_protocol::monitor::{Cluster, ClusterJob, ShardState};
 use ferry_test_servers::{Nats, Postgres};
