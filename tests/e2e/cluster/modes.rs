@@ -81,10 +81,10 @@ fn any_worker_takes_the_next_incremental_run_and_a_stopped_one_counts_for_nothin
     assert_says(&one.ok("run sync"), &["6000 rows"]);
     one.kill();
 
+    job("cluster = true\nshards = 4\nrate = \"300rows/s\"");
     two.start();
     three.start();
     crew.add(6001, 9000);
-    job("cluster = true\nshards = 4\nrate = \"300rows/s\"");
     two.ok("run sync --no-wait");
     wait_for("some shards to be in", || super::seen_by(three).shards_done >= 3);
     assert_says(&three.ok("stop sync"), &["stopped 1 run"]);
