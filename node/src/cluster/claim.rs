@@ -193,6 +193,9 @@ impl Keeper for Claim {
         let (me, report) = (&self.cluster.me, Report::of(run.clone()));
         let Wish { job, run: number, recipe, .. } = &self.wish;
         let is_false_start = run.error.is_some() && run.read == Tally::default() && run.accounts.is_empty();
+        if let Some(error) = run.error.as_ref().filter(|_| is_false_start) {
+            tracing::warn!("job {job}: shard {} cannot start on this node: {error}", self.wish.shard + 1);
+        }
         self.change_own(|record| {
             record.is_held = false;
             if !record.failed_on.contains(&me.node) {

@@ -96,6 +96,10 @@ impl Foreman<'_> {
         self.cluster.change_job(self.job, |record| {
             if let Some(run) = record.led(self.number, &self.cluster.me.node).filter(|run| is_due(&run.phase)) {
                 run.phase = phase.clone();
+                // Its retries, and the jobs that follow it, are known only to the node that led it first.
+                if let (Phase::Done(_), Some(first)) = (phase, run.failed_on.first()) {
+                    run.leader.clone_from(first);
+                }
                 also(record);
             }
         })
@@ -151,7 +155,8 @@ impl Foreman<'_> {
         let failed_on: Vec<_> = run.failed_on.iter().chain([me]).cloned().collect();
         let relief = self.cluster.look(|view| view.relief(job, Some(duty.job.recipe), &failed_on));
         let is_kept_out = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed);
-        let Some((leader, _)) = relief.filter(|_| is_kept_out) else { return Ok(false) };
+        let is_worth_it = |(_, is_ready): &(String, bool)| is_kept_out && (*is_ready || !run.failed_on.contains(me));
+        let Some((leader, _)) = relief.filter(is_worth_it) else { return Ok(false) };
         tracing::warn!("job {job}: this node leaves the run to {leader}: {error}");
         self.cluster.change_job(job, |record| {
             if let Some(run) = record.led(self.number, me) {

@@ -91,7 +91,7 @@ pub(super) struct ClusterRun {
     pub leader: String,
     pub order: Order,
     pub phase: Phase,
-    /// The leaders that could not reach the source to plan it.
+    /// The leaders that could not reach the source to plan it. The first gets it back when it is done.
     #[serde(default)]
     pub failed_on: Vec<String>,
 }

@@ -35,6 +35,7 @@ fn a_shard_that_cannot_start_waits_for_a_worker_that_is_about_to_be_ready() {
     one.write("routes.toml", two.read("routes.toml"));
     assert_says(&run.exits(0), &["5000 rows", "more than one attempt"]);
     crew.assert_same("item");
+    assert_says(&two.log(), &["cannot start on this node", "_absent"]);
 }
 
 #[test]
@@ -49,14 +50,20 @@ fn a_leader_that_cannot_reach_the_source_hands_its_run_on_until_each_has_tried()
     let [one, two, three] = &crew.workers;
     let closed = format!("postgres://ferry@{}/db", three.address);
     crew.fill(5000);
-    crew.job("cluster = true\nshards = 4", "tables = [\"item\"]", "write = \"replace\"");
+    crew.job(
+        "cluster = true\nshards = 4\nretries = 1\nretry_delay = \"1h\"",
+        "tables = [\"item\"]",
+        "write = \"replace\"",
+    );
     one.edit("node.toml", &crew.source.url(), &closed);
     crew.start_only(&[one, two]);
     assert_says(&one.ok("run sync"), &["5000 rows"]);
     crew.assert_same("item");
-    assert_says(&one.log(), &["leaves the run to two"]);
+    assert_says(&one.log(), &["leaves the run to two", "run 1 applied"]);
 
     two.edit("node.toml", &crew.source.url(), &closed);
-    two.wait_for_log("job sync is updated");
-    assert_says(&one.fails(1, "run sync"), &["on two: cannot connect"]);
+    two.ok("resume sync");
+    assert_says(&one.fails(1, "run sync"), &["on two: cannot connect", "tried again"]);
+    assert_eq!([one, two].map(|worker| worker.status().jobs[0].retry_at.is_some()), [true, false]);
+    assert!(two.status().last_runs.is_empty());
 }
