@@ -155,6 +155,7 @@ impl Foreman<'_> {
         let failed_on: Vec<_> = run.failed_on.iter().chain([me]).cloned().collect();
         let relief = self.cluster.look(|view| view.relief(job, Some(duty.job.recipe), &failed_on));
         let is_kept_out = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed);
+        // A worker that is not ready gets one chance, since its pulse may only be old.
         let is_worth_it = |(_, is_ready): &(String, bool)| is_kept_out && (*is_ready || !run.failed_on.contains(me));
         let Some((leader, _)) = relief.filter(is_worth_it) else { return Ok(false) };
         tracing::warn!("job {job}: this node leaves the run to {leader}: {error}");

@@ -59,7 +59,8 @@ fn a_leader_that_cannot_reach_the_source_hands_its_run_on_until_each_has_tried()
     crew.start_only(&[one, two]);
     assert_says(&one.ok("run sync"), &["5000 rows"]);
     crew.assert_same("item");
-    assert_says(&one.log(), &["leaves the run to two", "run 1 applied"]);
+    one.wait_for_log("run 1 applied");
+    assert_says(&one.log(), &["leaves the run to two"]);
 
     two.edit("node.toml", &crew.source.url(), &closed);
     two.ok("resume sync");
