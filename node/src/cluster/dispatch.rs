@@ -186,14 +186,10 @@ impl Dispatcher<'_> {
         let Plan { layout, is_gathered, snapshot, .. } = plan.clone();
         let Some(share) = Share::new(shard, layout.shards) else { return Ok(false) };
         let (is_open, is_better_elsewhere) = cluster.look(|view| match view.shard(name, Some(number), shard) {
-            Shard::Open(record) => {
-                let has_failed = |node: &String| record.is_some_and(|record| record.failed_on.contains(node));
-                (
-                    true,
-                    has_failed(&me.node)
-                        && view.willing(name, Some(plan.recipe)).any(|it| !has_failed(&it.worker.node)),
-                )
+            Shard::Open(Some(ShardRecord { failed_on, .. })) if failed_on.contains(&me.node) => {
+                (true, view.relief(name, Some(plan.recipe), failed_on).is_some_and(|(_, is_ready)| is_ready))
             }
+            Shard::Open(_) => (true, false),
             Shard::Held(_) | Shard::Ended(_) => (false, false),
         });
         if !is_open || is_better_elsewhere {

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ferry_pipeline::Share;
 use ferry_pipeline::connect::Gait;
 use ferry_pipeline::rows::{Gathered, Roll, Survey};
-use ferry_pipeline::{ErrorKind, Share};
 
 use super::records::{ClusterRun, JobRecord, Layout, Phase, Plan};
 use super::report::Report;
@@ -154,9 +154,9 @@ impl Foreman<'_> {
         let (job, me) = (self.job, &self.cluster.me.node);
         let failed_on: Vec<_> = run.failed_on.iter().chain([me]).cloned().collect();
         let relief = self.cluster.look(|view| view.relief(job, Some(duty.job.recipe), &failed_on));
-        let is_kept_out = matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed);
         // A worker that is not ready gets one chance, since its pulse may only be old.
-        let is_worth_it = |(_, is_ready): &(String, bool)| is_kept_out && (*is_ready || !run.failed_on.contains(me));
+        let is_worth_it =
+            |(_, is_ready): &(String, bool)| Term::is_kept_out(error) && (*is_ready || !run.failed_on.contains(me));
         let Some((leader, _)) = relief.filter(is_worth_it) else { return Ok(false) };
         tracing::warn!("job {job}: this node leaves the run to {leader}: {error}");
         self.cluster.change_job(job, |record| {

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::Cluster;
-use super::records::Pulse;
 use super::view::View;
 
 /// On so many workers a run or a shard may fail to start, before that is its outcome.
@@ -18,12 +17,9 @@ pub(super) struct Shyness {
 impl View {
     /// Who should try next, and whether it has said that it is ready. `failed_on` includes this worker.
     pub(super) fn relief(&self, job: &str, recipe: Option<u64>, failed_on: &[String]) -> Option<(String, bool)> {
-        let offer = |pulse: &Pulse| {
-            let offer = pulse.offers.get(job).filter(|offer| recipe.is_none_or(|recipe| recipe == offer.recipe))?;
-            Some((pulse.worker.node.clone(), offer.is_ready))
-        };
-        let untried = self.crew(job).filter_map(offer).filter(|(node, _)| !failed_on.contains(node));
-        untried.max_by_key(|(_, is_ready)| *is_ready).filter(|_| failed_on.len() < MAX_FALSE_STARTS)
+        let untried = self.able(job, recipe).filter(|(pulse, _)| !failed_on.contains(&pulse.worker.node));
+        let (pulse, is_ready) = untried.max_by_key(|(_, is_ready)| *is_ready)?;
+        (failed_on.len() < MAX_FALSE_STARTS).then(|| (pulse.worker.node.clone(), is_ready))
     }
 }
 

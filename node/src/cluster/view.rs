@@ -156,12 +156,17 @@ impl View {
             .map(|(pulse, _)| pulse)
     }
 
-    /// Those of them that would take a shard, given room.
+    /// Those of them whose file has the `recipe`, each with whether it is ready.
+    pub(super) fn able(&self, job: &str, recipe: Option<u64>) -> impl Iterator<Item = (&Pulse, bool)> {
+        self.crew(job).filter_map(move |pulse| {
+            let offer = pulse.offers.get(job).filter(|offer| recipe.is_none_or(|recipe| recipe == offer.recipe))?;
+            Some((pulse, offer.is_ready))
+        })
+    }
+
+    /// Those that would take a shard, given room.
     pub(super) fn willing(&self, job: &str, recipe: Option<u64>) -> impl Iterator<Item = &Pulse> {
-        let is_willing = move |pulse: &&Pulse| {
-            pulse.offers.get(job).is_some_and(|it| it.is_ready && recipe.is_none_or(|recipe| recipe == it.recipe))
-        };
-        self.crew(job).filter(is_willing)
+        self.able(job, recipe).filter_map(|(pulse, is_ready)| is_ready.then_some(pulse))
     }
 
     /// Who begins the job's scheduled runs, and takes up those whose leader is gone. Two who both think so do no harm.

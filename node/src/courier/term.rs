@@ -132,10 +132,14 @@ impl Term {
         Self { lane: (place * MAX_TARGETS as u64) as u32, ..self }
     }
 
+    /// Whether the source might let another node in.
+    pub(crate) fn is_kept_out(error: &ferry_pipeline::Error) -> bool {
+        matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed)
+    }
+
     /// After each call to the source.
     pub(super) fn handle_reading(&mut self, error: Option<&ferry_pipeline::Error>) {
-        let is_failing =
-            error.is_some_and(|error| matches!(error.kind, ErrorKind::Unavailable | ErrorKind::NotAllowed));
+        let is_failing = error.is_some_and(Self::is_kept_out);
         self.failing_since = is_failing.then(|| self.failing_since.unwrap_or_else(Instant::now));
         self.is_over |= self.failing_since.is_some_and(|since| self.keeper.give_way(since.elapsed()));
     }
